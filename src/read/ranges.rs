@@ -1,0 +1,97 @@
+//! Reads one file on many cores. A record belongs to the byte range that it starts in.
+//!
+//! A worker guesses where its first record is and reads on. Only then does it wait to hear where the range
+//! before it stopped. A wrong guess, such as a record inside a tensor, costs a second read and nothing else.
+
+use std::ops::Range;
+
+use super::relay::{Relay, chain, run_in_order};
+use super::scan::{Loss, Malformed, Records, Scanner, Stop};
+use crate::error::Result;
+use crate::store::Entry;
+
+/// Cuts `bytes` into ranges of `step` bytes.
+pub fn split(bytes: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> {
+    (bytes.start..bytes.end).step_by(step as usize).map(move |start| start..bytes.end.min(start + step))
+}
+
+/// What a range hands to the next one.
+pub trait Cursor {
+    fn stop(&self) -> Stop;
+}
+
+impl Cursor for Stop {
+    fn stop(&self) -> Stop {
+        *self
+    }
+}
+
+/// A range, read. The caller owes the next range a cursor that holds `stop`.
+pub struct RangeRead<R, C> {
+    pub records: R,
+    pub start: C,
+    pub stop: Stop,
+}
+
+/// Reads one range. `known` is its cursor, unless the range before it is being read too.
+pub fn read_range<R: Records, C: Cursor>(
+    file: &Entry,
+    bytes: Range<u64>,
+    known: Option<C>,
+    relay: &mut Relay<C>,
+    new_records: impl Fn() -> R,
+) -> Result<RangeRead<R, C>> {
+    let mut scanner = Scanner::open(file, bytes.end)?;
+    let guess = match known.as_ref().map(C::stop) {
+        Some(Stop::At(offset)) => Some(offset),
+        None if !relay.has_arrived() => scanner.guess_start(bytes.start)?,
+        _ => None,
+    };
+    let mut read_from = |start| -> Result<_> {
+        let mut records = new_records();
+        let stop = if let Stop::At(offset) = start { scanner.scan(offset, &mut records)? } else { Stop::End };
+        Ok((start, records, stop))
+    };
+    let early = guess.map(|offset| read_from(Stop::At(offset))).transpose()?;
+    let received = relay.wait()?;
+    let start = known.unwrap_or(received);
+    let (_, records, stop) = match early.filter(|early| early.0 == start.stop()) {
+        Some(early) => early,
+        None => read_from(start.stop())?,
+    };
+    Ok(RangeRead { records, start, stop })
+}
+
+/// Reads a whole file in ranges of `step` bytes, and returns what each gave.
+pub fn read_file<R: Records + Send>(file: &Entry, step: u64, new_records: impl Fn() -> R + Sync) -> Result<Vec<R>> {
+    run_in_order(split(0..file.size, step).zip(chain(Stop::At(0))), |(bytes, mut relay)| {
+        let read = read_range(file, bytes, None, &mut relay, &new_records)?;
+        relay.pass(read.stop);
+        Ok(read.records)
+    })
+}
+
+/// Shows `visit` the intact payloads that start before `until`, on this thread, and passes over damage.
+pub fn visit_payloads(file: &Entry, until: u64, visit: impl FnMut(&[u8])) -> Result<()> {
+    struct Visitor<F>(F);
+    impl<F: FnMut(&[u8])> Records for Visitor<F> {
+        fn record(&mut self, _offset: u64, payload: &[u8]) -> Result<(), Malformed> {
+            self.0(payload);
+            Ok(())
+        }
+
+        fn skipped(&mut self, _loss: Loss, _offset: u64, _length: u64) {}
+    }
+    Scanner::open(file, until)?.scan(0, &mut Visitor(visit)).map(drop)
+}
+
+/// The first intact payload of a file.
+pub fn first_payload(file: &Entry) -> Result<Option<Vec<u8>>> {
+    let mut first = None;
+    for until in [1, file.size.min(1 << 20)] {
+        if first.is_none() {
+            visit_payloads(file, until, |payload| _ = first.get_or_insert_with(|| payload.to_vec()))?;
+        }
+    }
+    Ok(first)
+}

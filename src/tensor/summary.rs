@@ -1,0 +1,132 @@
+//! The debug modes, and the summary vector that each records in place of a tensor.
+
+use std::borrow::Cow;
+
+use super::dtype::DType;
+use super::value::Misfit;
+use crate::tables::tensor_rows::{Tensor, ValueFacts};
+
+/// Values of `TensorDebugMode`.
+pub mod mode {
+    pub const UNSPECIFIED: i32 = 0;
+    pub const NO_TENSOR: i32 = 1;
+    pub const CURT_HEALTH: i32 = 2;
+    pub const CONCISE_HEALTH: i32 = 3;
+    pub const FULL_HEALTH: i32 = 4;
+    pub const SHAPE: i32 = 5;
+    pub const FULL_NUMERICS: i32 = 6;
+    pub const FULL_TENSOR: i32 = 7;
+    pub const THREE_SLOTS: i32 = 8;
+    /// Imported from tfdbg v1's `DebugNumericSummary`.
+    pub const NUMERIC_SUMMARY: i32 = 1000;
+    /// Imported from tfdbg v1's `DebugNanCount`, as a float64.
+    pub const NAN_COUNT: i32 = 1001;
+}
+
+/// TensorFlow's own limit.
+const MAX_RANK: i64 = 254;
+
+pub fn mode_name(number: i32) -> Option<Cow<'static, str>> {
+    Some(Cow::Borrowed(match number {
+        mode::UNSPECIFIED => return None,
+        mode::NO_TENSOR => "NO_TENSOR",
+        mode::CURT_HEALTH => "CURT_HEALTH",
+        mode::CONCISE_HEALTH => "CONCISE_HEALTH",
+        mode::FULL_HEALTH => "FULL_HEALTH",
+        mode::SHAPE => "SHAPE",
+        mode::FULL_NUMERICS => "FULL_NUMERICS",
+        mode::FULL_TENSOR => "FULL_TENSOR",
+        mode::THREE_SLOTS => "REDUCE_INF_NAN_THREE_SLOTS",
+        mode::NUMERIC_SUMMARY => "NUMERIC_SUMMARY",
+        mode::NAN_COUNT => "NAN_COUNT",
+        _ => return Some(format!("UNKNOWN_{number}").into()),
+    }))
+}
+
+/// Whether [`read`] knows this mode's vector.
+#[inline]
+pub fn is_summary(number: i32) -> bool {
+    matches!(number, mode::CURT_HEALTH..=mode::SHAPE | mode::THREE_SLOTS | mode::NUMERIC_SUMMARY | mode::NAN_COUNT)
+}
+
+/// Whether the vector starts with the tensor's ID.
+#[inline]
+pub fn starts_with_id(number: i32) -> bool {
+    matches!(number, mode::CURT_HEALTH..=mode::SHAPE)
+}
+
+/// Reads a summary: little-endian float64s. `shape` is space for the row to borrow.
+#[inline(always)]
+pub fn read<'a>(number: i32, vector: &[[u8; 8]], shape: &'a mut Vec<Option<i64>>) -> Result<Tensor<'a>, Misfit> {
+    let real = |at: usize| f64::from_le_bytes(vector[at]);
+    let count = |at: usize| Some(real(at) as i64);
+    let any = |mut at: std::ops::Range<usize>| Some(at.any(|at| real(at) != 0.0));
+    let dtype = |at: usize| Some(DType(real(at) as i32)).filter(|dtype| dtype.0 > 0);
+    let rank = |at: usize| Some(real(at) as i32);
+    // Where a float32 summary of a large tensor has rounded counts, they are stored as the dump gives them.
+    Ok(match (number, vector.len()) {
+        (mode::FULL_HEALTH, 11..) => Tensor {
+            dtype: dtype(2),
+            rank: rank(3),
+            element_count: count(4),
+            neg_inf_count: count(5),
+            pos_inf_count: count(6),
+            nan_count: count(7),
+            negative_count: count(8),
+            zero_count: count(9),
+            positive_count: count(10),
+            has_inf_or_nan: any(5..8),
+            ..Tensor::UNMEASURED
+        },
+        (mode::CURT_HEALTH, 2..) => Tensor { has_inf_or_nan: any(1..2), ..Tensor::UNMEASURED },
+        (mode::THREE_SLOTS, 3..) => Tensor { has_inf_or_nan: any(0..3), ..Tensor::UNMEASURED },
+        (mode::CONCISE_HEALTH, 5..) => Tensor {
+            element_count: count(1),
+            neg_inf_count: count(2),
+            pos_inf_count: count(3),
+            nan_count: count(4),
+            has_inf_or_nan: any(2..5),
+            ..Tensor::UNMEASURED
+        },
+        (mode::SHAPE, 10..) if (0..=MAX_RANK).contains(&(real(2) as i64)) => {
+            let kept = (real(2) as usize).min(6);
+            shape.clear();
+            shape.resize(real(2) as usize - kept, None);
+            shape.extend((4..4 + kept).map(count));
+            Tensor { dtype: dtype(1), rank: rank(2), element_count: count(3), shape: Some(shape), ..Tensor::UNMEASURED }
+        }
+        // Infinities go uncounted, so no NaN does not mean finite.
+        (mode::NAN_COUNT, 1..) => {
+            Tensor { nan_count: count(0), has_inf_or_nan: any(0..1).filter(|any| *any), ..Tensor::UNMEASURED }
+        }
+        (mode::NUMERIC_SUMMARY, 14..) if real(0) == 0.0 => Tensor { dtype: dtype(12), ..Tensor::UNMEASURED },
+        (mode::NUMERIC_SUMMARY, 14..) => {
+            let finite = |value: f64| value.is_finite().then_some(value);
+            shape.clear();
+            shape.extend((14..vector.len()).map(count));
+            Tensor {
+                dtype: dtype(12),
+                rank: rank(13),
+                shape: Some(shape),
+                element_count: count(1),
+                nan_count: count(2),
+                neg_inf_count: count(3),
+                negative_count: count(4),
+                zero_count: count(5),
+                positive_count: count(6),
+                pos_inf_count: count(7),
+                has_inf_or_nan: any(2..4).max(any(7..8)),
+                values: Some(ValueFacts {
+                    value_min: finite(real(8)),
+                    value_max: finite(real(9)),
+                    value_mean: finite(real(10)),
+                    value_std: finite(real(11).sqrt()),
+                    first_nonfinite_index: None,
+                    value_hash: None,
+                    value_id: None,
+                }),
+            }
+        }
+        _ => return Err(Misfit),
+    })
+}
