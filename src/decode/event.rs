@@ -1,14 +1,15 @@
 //! Borrowed views of the hot records. Field numbers are those of `proto/debug_event.proto`.
 
 use super::wire::Value::{Bytes, Fixed64, Varint};
-use super::wire::{extend, fields};
 pub use super::wire::varint;
+use super::wire::{extend, fields};
 use crate::read::scan::Malformed;
 
 /// The field of `DebugEvent` that holds each kind of record.
 pub mod kind {
     pub const SOURCE_FILE: u64 = 4;
     pub const OP: u64 = 7;
+    pub const GRAPH: u64 = 8;
     pub const EXECUTION: u64 = 9;
     pub const TRACE: u64 = 10;
 }
@@ -102,6 +103,8 @@ pub struct OpCreation<'a> {
     pub outputs_unknown: bool,
     pub code_location: &'a [u8],
     pub output_tensor_ids: Vec<i32>,
+    pub called_graph_ids: Vec<&'a [u8]>,
+    pub lowered_from: &'a [u8],
 }
 
 impl<'a> OpCreation<'a> {
@@ -118,6 +121,8 @@ impl<'a> OpCreation<'a> {
                 (8, Bytes(location)) => op.code_location = location,
                 (9, ids) => extend(&mut op.output_tensor_ids, ids, |id| id as i32)?,
                 (1000, Varint(flag)) => op.outputs_unknown = flag != 0,
+                (1001, Bytes(id)) => op.called_graph_ids.push(id),
+                (1002, Bytes(name)) => op.lowered_from = name,
                 _ => {}
             }
             Ok(())
@@ -215,6 +220,7 @@ pub struct Tensor<'a> {
     pub dtype: i32,
     shape: &'a [u8],
     pub content: &'a [u8],
+    pub uninitialized: bool,
     pub message: &'a [u8],
 }
 
@@ -227,6 +233,7 @@ impl<'a> Tensor<'a> {
                 (1, Varint(dtype)) => tensor.dtype = dtype as i32,
                 (2, Bytes(shape)) => tensor.shape = shape,
                 (4, Bytes(content)) => tensor.content = content,
+                (1000, Varint(flag)) => tensor.uninitialized = flag != 0,
                 _ => {}
             }
             Ok(())

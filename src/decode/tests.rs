@@ -94,9 +94,11 @@ proptest! {
         let payload = encode(What::GraphOpCreation(proto::GraphOpCreation {
             op_type, op_name, graph_name, graph_id, num_outputs, outputs_unknown, output_tensor_ids,
             input_names: inputs.clone(), code_location: Some(location.clone()),
+            called_graph_ids: names.to_vec(), lowered_from: names[0].clone(),
         }));
         let got = event::OpCreation::decode(message(&payload, kind::OP)).unwrap();
         assert_eq!(bytes(&names), [got.op_type, got.op_name, got.graph_name, got.graph_id]);
+        assert_eq!((bytes(&names), names[0].as_bytes()), (got.called_graph_ids, got.lowered_from));
         assert_eq!((bytes(&inputs), &location.encode_to_vec()[..]), (got.input_names, got.code_location));
         assert_eq!(rest, (got.num_outputs, got.outputs_unknown, got.output_tensor_ids));
     }

@@ -33,28 +33,22 @@ pub struct RangeRead<R, C> {
     pub stop: Stop,
 }
 
-/// Reads one range. `known` is its cursor, unless the range before it is being read too.
+/// Reads one range.
 pub fn read_range<R: Records, C: Cursor>(
     file: &Entry,
     bytes: Range<u64>,
-    known: Option<C>,
     relay: &mut Relay<C>,
     new_records: impl Fn() -> R,
 ) -> Result<RangeRead<R, C>> {
     let mut scanner = Scanner::open(file, bytes.end)?;
-    let guess = match known.as_ref().map(C::stop) {
-        Some(Stop::At(offset)) => Some(offset),
-        None if !relay.has_arrived() => scanner.guess_start(bytes.start)?,
-        _ => None,
-    };
+    let guess = if relay.has_arrived() { None } else { scanner.guess_start(bytes.start)? };
     let mut read_from = |start| -> Result<_> {
         let mut records = new_records();
         let stop = if let Stop::At(offset) = start { scanner.scan(offset, &mut records)? } else { Stop::End };
         Ok((start, records, stop))
     };
     let early = guess.map(|offset| read_from(Stop::At(offset))).transpose()?;
-    let received = relay.wait()?;
-    let start = known.unwrap_or(received);
+    let start = relay.wait()?;
     let (_, records, stop) = match early.filter(|early| early.0 == start.stop()) {
         Some(early) => early,
         None => read_from(start.stop())?,
@@ -62,13 +56,23 @@ pub fn read_range<R: Records, C: Cursor>(
     Ok(RangeRead { records, start, stop })
 }
 
-/// Reads a whole file in ranges of `step` bytes, and returns what each gave.
-pub fn read_file<R: Records + Send>(file: &Entry, step: u64, new_records: impl Fn() -> R + Sync) -> Result<Vec<R>> {
-    run_in_order(split(0..file.size, step).zip(chain(Stop::At(0))), |(bytes, mut relay)| {
-        let read = read_range(file, bytes, None, &mut relay, &new_records)?;
+/// Reads whole files in ranges of `step` bytes, and returns what each range of each file gave.
+pub fn read_files<'a, R: Records + Send>(
+    files: impl Iterator<Item = &'a Entry> + Clone,
+    step: u64,
+    new_records: impl Fn() -> R + Sync,
+    advance: impl Fn(u64) -> Result<()> + Sync,
+) -> Result<Vec<Vec<R>>> {
+    let ranges = |file: &'a Entry| split(0..file.size, step).zip(chain(Stop::At(0))).map(move |range| (file, range));
+    let tasks: Vec<_> = files.clone().flat_map(ranges).collect();
+    let results = run_in_order(tasks.into_iter(), |(file, (bytes, mut relay))| {
+        advance(bytes.end - bytes.start)?;
+        let read = read_range(file, bytes, &mut relay, &new_records)?;
         relay.pass(read.stop);
         Ok(read.records)
-    })
+    });
+    let mut results = results?.into_iter();
+    Ok(files.map(|file| results.by_ref().take(file.size.div_ceil(step) as usize).collect()).collect())
 }
 
 /// Shows `visit` the intact payloads that start before `until`, on this thread, and passes over damage.

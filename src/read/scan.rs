@@ -33,7 +33,7 @@ pub enum Loss {
 }
 
 /// Where a scan stopped.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Stop {
     /// At the record that the next range starts with.
     At(u64),

@@ -135,10 +135,12 @@ impl Write for Staged {
 }
 
 impl Upload for Staged {
-    fn commit(self: Box<Self>) -> io::Result<()> {
-        let file = self.file.into_inner()?;
+    fn commit(&mut self) -> io::Result<()> {
+        self.file.flush()?;
+        let file = self.file.get_mut();
         file.as_file().sync_all()?;
-        file.persist(&self.target)?;
+        fs::rename(file.path(), &self.target)?;
+        file.disable_cleanup(true);
         // The rename must be durable before the state that relies on it. Windows cannot open a directory.
         if cfg!(unix) { File::open(&self.directory)?.sync_all() } else { Ok(()) }
     }

@@ -54,7 +54,7 @@ pub trait ReadAt: Send {
 /// A file being written. Dropping it leaves nothing behind.
 pub trait Upload: Write + Send {
     /// Makes the file durable and visible, in place of any file of that name.
-    fn commit(self: Box<Self>) -> io::Result<()>;
+    fn commit(&mut self) -> io::Result<()>;
 }
 
 impl Location {

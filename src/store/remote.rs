@@ -45,9 +45,9 @@ impl Bucket {
         let retry = RetryConfig { retry_timeout: Duration::from_secs(60), ..RetryConfig::default() };
         let store: Box<dyn ObjectStore> = match &url[..2] {
             "s3" => Box::new(AmazonS3Builder::from_env().with_url(url).with_retry(retry).build().map_err(redact)?),
-            "gs" => Box::new(
-                GoogleCloudStorageBuilder::from_env().with_url(url).with_retry(retry).build().map_err(redact)?,
-            ),
+            "gs" => {
+                Box::new(GoogleCloudStorageBuilder::from_env().with_url(url).with_retry(retry).build().map_err(redact)?)
+            }
             _ => Box::new(MicrosoftAzureBuilder::from_env().with_url(url).with_retry(retry).build().map_err(redact)?),
         };
         Ok(Self { url: url.to_owned(), store, runtime: Runtime::new()? })
@@ -132,7 +132,10 @@ impl Place for Remote {
         };
         objects.retain(|object| object.location != self.path);
         objects.sort_by(|a, b| a.location.cmp(&b.location));
-        Ok(objects.into_iter().map(|object| Entry { size: object.size, location: self.with_path(object.location) }).collect())
+        Ok(objects
+            .into_iter()
+            .map(|object| Entry { size: object.size, location: self.with_path(object.location) })
+            .collect())
     }
 
     fn open(&self) -> Result<Box<dyn ReadAt>> {
@@ -163,7 +166,8 @@ impl Display for Remote {
 
 impl ReadAt for Remote {
     fn read_at(&mut self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        let mut pieces: Vec<_> = (offset..).step_by(READ_REQUEST_BYTES).zip(into.chunks_mut(READ_REQUEST_BYTES)).collect();
+        let mut pieces: Vec<_> =
+            (offset..).step_by(READ_REQUEST_BYTES).zip(into.chunks_mut(READ_REQUEST_BYTES)).collect();
         for pieces in pieces.chunks_mut(CONCURRENCY) {
             let get = |(start, piece): &(u64, &mut [u8])| {
                 self.bucket.store.get_range(&self.path, *start..*start + piece.len() as u64)
@@ -215,7 +219,7 @@ impl Write for ObjectUpload {
 }
 
 impl Upload for ObjectUpload {
-    fn commit(mut self: Box<Self>) -> io::Result<()> {
+    fn commit(&mut self) -> io::Result<()> {
         let rest = std::mem::take(&mut self.head);
         let (parts, target) = (self.parts.take(), &self.target);
         let finished = target.wait(async {

@@ -2,10 +2,12 @@
 
 pub mod cells;
 mod declare;
-pub mod reference;
+#[cfg(test)]
+mod reference;
 pub mod rows;
 pub mod shared;
 pub mod tensor_rows;
+pub mod views;
 
 use std::sync::{Arc, LazyLock};
 
@@ -129,6 +131,19 @@ impl Table {
 
     pub(crate) fn columns(self) -> &'static [Column] {
         &self.declaration().columns
+    }
+}
+
+/// Some rows of a table, which a worker will build.
+pub struct Piece<'a>(Box<dyn FnOnce() -> Batch + Send + 'a>);
+
+impl<'a> Piece<'a> {
+    pub fn new(build: impl FnOnce() -> Batch + Send + 'a) -> Self {
+        Self(Box::new(build))
+    }
+
+    pub fn build(self) -> Batch {
+        self.0()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The text that is generated from the table declarations: the reference page and the DuckDB views.
+//! Generates `docs/tables.md` from the declarations, and checks that it is current.
 
 use arrow_schema::DataType;
 
@@ -15,7 +15,7 @@ fn type_name(data_type: &DataType) -> String {
 }
 
 /// The content of `docs/tables.md`.
-pub fn reference_page() -> String {
+fn reference_page() -> String {
     let mut page = format!(
         "<!-- Generated from src/tables. To refresh it: UPDATE_DOCS=1 cargo test reference_page -->\n\
          # Tables\n\n\
@@ -38,30 +38,11 @@ pub fn reference_page() -> String {
     page
 }
 
-/// SQL that defines the views. `source` gives the relation that holds a table's stored rows.
-pub fn views(source: impl Fn(Table) -> String) -> String {
-    let mut sql = String::from("-- Written by tfdbg2parquet. From this directory: duckdb -init views.sql\n\n");
-    for &table in Table::ALL {
-        let name = if table == Table::Traces { "stored_traces" } else { table.name() };
-        sql += &format!("CREATE OR REPLACE VIEW {name} AS FROM {};\n", source(table));
+#[test]
+fn reference_page_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tables.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, reference_page()).unwrap();
     }
-    sql + "\n" + include_str!("views.sql")
-}
-
-/// The relation over the files that match a glob.
-pub fn read_parquet(glob: &str) -> String {
-    // Otherwise DuckDB takes a `key=value` directory above the output for a column.
-    format!("read_parquet('{}', hive_partitioning = false)", glob.replace('\'', "''"))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn reference_page_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tables.md");
-        if std::env::var_os("UPDATE_DOCS").is_some() {
-            std::fs::write(path, super::reference_page()).unwrap();
-        }
-        assert!(std::fs::read_to_string(path).unwrap() == super::reference_page(), "run with UPDATE_DOCS=1");
-    }
+    assert!(std::fs::read_to_string(path).unwrap() == reference_page(), "run with UPDATE_DOCS=1");
 }

@@ -181,6 +181,10 @@ columns! {
         op_key: &'a str => Unique,
         /// For a gradient op, the op that it differentiates, when only one fits.
         forward_op_id: Option<i64> => Rising,
+        /// For an HLO instruction that calls computations, such as a fusion, their graphs.
+        called_graph_ids: Option<&'a [&'a str]> => Unique,
+        /// For an HLO instruction, the name of the JAX or TensorFlow op that it comes from.
+        lowered_from: Option<&'a str>,
     }
 
     /// One row per edge of a graph.

@@ -23,7 +23,10 @@ pub enum Layout {
     /// A float of at most eight bits, one per byte.
     Minifloat(Minifloat),
     /// Types of fewer than eight bits take the low bits of a byte.
-    Integer { bits: u32, signed: bool },
+    Integer {
+        bits: u32,
+        signed: bool,
+    },
     Bool,
     Complex64,
     Complex128,

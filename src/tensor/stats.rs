@@ -90,6 +90,18 @@ pub fn widen(layout: Layout, data: &[u8], to: &mut impl Blocks) -> Option<()> {
     Some(())
 }
 
+impl Blocks for Vec<f64> {
+    fn take<F: Float>(&mut self, block: &[F]) {
+        self.extend(block.iter().map(|&x| x.into()));
+    }
+}
+
+/// Every element as a float64. `None` for a layout that holds no real numbers.
+pub fn to_f64(layout: Layout, data: &[u8]) -> Option<Vec<f64>> {
+    let mut floats = Vec::new();
+    widen(layout, data, &mut floats).map(|()| floats)
+}
+
 fn blocks<const N: usize, F: Float>(data: &[u8], to: &mut impl Blocks, read: impl Fn([u8; N]) -> F) {
     let mut floats = Vec::new();
     for block in data.as_chunks().0.chunks(BLOCK) {

@@ -42,7 +42,7 @@ impl<'a> Elements<'a> {
         }
         match (layout.element_bytes(), tensor.content) {
             (None, []) if layout == Layout::String => {
-                let mut strings: Vec<_> = typed(tensor)?.string_val.into_iter().map(Cow::Owned).collect();
+                let mut strings: Vec<Cow<[u8]>> = typed(tensor)?.string_val.into_iter().map(Cow::Owned).collect();
                 let last = strings.last().cloned().unwrap_or_default();
                 spend(allowance, count.checked_sub(strings.len()), last.len() + size_of_val(&last))?;
                 strings.resize(count, last);

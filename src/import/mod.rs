@@ -1,0 +1,69 @@
+//! The inputs that are not Debugger V2 dumps.
+//!
+//! Each is translated into Debugger V2 records in a spool, which the one pipeline then converts. A new input
+//! is a module here that writes to a [`Recorder`], and a rule in `discover::foreign`.
+
+mod debug_info;
+pub mod events;
+mod hlo;
+pub mod recorder;
+mod v1;
+
+use std::path::Path;
+
+use tempfile::TempDir;
+use twox_hash::XxHash3_64;
+
+use self::recorder::Recorder;
+use crate::convert::options::Options;
+use crate::discover::foreign::{Foreign, Form, V1_METADATA};
+use crate::discover::sets::{FileSet, derive_id};
+use crate::error::{At, Error, Result};
+
+/// A translated input. Its files go when it is dropped.
+pub struct Spool {
+    pub set: FileSet,
+    _directory: TempDir,
+}
+
+/// An ID that stays the same when the input is moved or copied.
+pub fn run_id(input: &Foreign) -> Result<String> {
+    let mut files: Vec<_> = input.files.iter().collect();
+    // A v1 directory grows, and its first record holds a time. The others are known by all that they hold.
+    if input.form == Form::V1Directory {
+        files = files
+            .iter()
+            .copied()
+            .min_by_key(|file| (!file.location.name().starts_with(V1_METADATA), v1::time_of(file)))
+            .into_iter()
+            .collect();
+    }
+    let digests: Result<Vec<_>> =
+        files.iter().map(|file| Ok(XxHash3_64::oneshot(&file.read_all()?).to_le_bytes())).collect();
+    Ok(derive_id(digests?.as_flattened()))
+}
+
+/// Changes when the input moves, or when a file is added or changes size.
+pub fn listing_digest(input: &Foreign) -> Result<u64> {
+    let files = input.files.iter().map(|file| format!("{} {}\n", file.location.name(), file.size));
+    Ok(XxHash3_64::oneshot([input.root.resolve()?.to_string()].into_iter().chain(files).collect::<String>().as_bytes()))
+}
+
+/// Spools under `scratch`, or else in the system's temporary directory.
+pub fn translate(input: &Foreign, run_id: &str, scratch: Option<&Path>, options: &Options) -> Result<Spool> {
+    let scratch = scratch.map_or_else(std::env::temp_dir, Path::to_owned);
+    let directory = std::fs::create_dir_all(&scratch).and_then(|()| TempDir::new_in(&scratch)).at(scratch.display())?;
+    let (kind, read): (_, fn(&Foreign, &Recorder, &Options) -> Result<()>) = match input.form {
+        Form::V1Directory => ("tfdbg1", v1::read),
+        Form::SavedModel | Form::DebugFile => ("saved_model", debug_info::read),
+        Form::Hlo => ("hlo", hlo::read),
+    };
+    let recorder = Recorder::create(directory.path(), run_id, kind, 0.0)?;
+    read(input, &recorder, options)?;
+    recorder.flush()?;
+    let unreadable =
+        || Error::Io { path: directory.path().display().to_string(), source: std::io::ErrorKind::NotFound.into() };
+    let spooled = FileSet::reopen(&recorder.prefix()).ok_or_else(unreadable)?;
+    let root = input.root.resolve()?;
+    Ok(Spool { set: FileSet { path: root.to_string(), directory_name: root.name(), ..spooled }, _directory: directory })
+}
