@@ -54,6 +54,23 @@ pub enum Error {
     Arrow(#[from] arrow_schema::ArrowError),
 }
 
+impl Error {
+    /// A name for the kind of failure, which scripts can match.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound => "missing_path",
+            Self::Io { .. } => "storage",
+            Self::NoDump { .. } => "no_dump",
+            Self::Conflict(_) => "conflict",
+            Self::BadOutput { .. } => "bad_output",
+            Self::NotFound(_) => "not_found",
+            Self::InvalidOption(_) => "invalid_option",
+            Self::Interrupted => "interrupted",
+            Self::Parquet(_) | Self::Arrow(_) => "encoding",
+        }
+    }
+}
+
 /// Names the path that an I/O error is about.
 pub(crate) trait At<T> {
     fn at(self, path: impl Display) -> Result<T>;

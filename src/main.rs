@@ -1,8 +1,12 @@
 //! The `tfdbg2parquet` command.
+
+use std::process::ExitCode;
+
+// Workers free and reuse megabytes per range, which the system's allocator would hand back to the kernel.
+#[cfg(not(feature = "python"))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-fn main() {
-    let a: Vec<String> = std::env::args().collect();
-    let s = tfdbg2parquet::convert([&a[1]], &a[2], &Default::default()).unwrap();
-    println!("{}", serde_json::to_string(&s).unwrap());
+
+fn main() -> ExitCode {
+    tfdbg2parquet::cli::run(std::env::args_os()).into()
 }

@@ -24,6 +24,14 @@ impl<'a> Input<'a> {
     }
 }
 
+/// Deeper nesting than this is a cycle.
+pub const MAX_GRAPH_DEPTH: usize = 64;
+
+/// Whether a graph runs in an input pipeline, on threads of its own.
+pub fn is_dataset(graph_name: &str) -> bool {
+    graph_name.starts_with("Dataset_")
+}
+
 /// An op's name up to its last slash.
 pub fn scope(op_name: &str) -> Option<&str> {
     op_name.rsplit_once('/').map(|(scope, _)| scope).filter(|scope| !scope.is_empty())
@@ -63,7 +71,17 @@ pub fn function_name(graph_name: &str) -> &str {
 /// The name of the graph that a backward function, or a loop's or branch's gradient, differentiates.
 pub fn forward_graph(graph_name: &str) -> Option<&str> {
     let name = without_last_counter(graph_name);
-    name.strip_prefix("__backward_").or(name.strip_suffix("_grad"))
+    name.strip_prefix("__backward_").or(name.strip_suffix("_grad").map(|name| name.trim_end_matches("_rewritten")))
+}
+
+/// The function through which a tape calls each registered gradient function.
+pub const GRADIENT_DISPATCHER: &str = "_gradient_function";
+
+/// Makes the gradient function `_SelectGradV2` equal the op type `SelectV2`, and `_AddGrad` equal `AddV2`.
+pub fn op_family(name: &str) -> String {
+    let name = name.trim_start_matches('_').replacen("Grad", "", 1);
+    let versioned = name.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('V');
+    versioned.unwrap_or(&name).to_ascii_lowercase()
 }
 
 /// Whether an op that has no record, and so is known only by this name, calls a function.

@@ -27,6 +27,7 @@ pub struct Findings<'a> {
     done: &'a Checkpoint,
     /// Each has its path.
     problems: Vec<(Kind, Case)>,
+    is_live: bool,
 }
 
 impl<'a> Findings<'a> {
@@ -61,7 +62,7 @@ impl<'a> Findings<'a> {
             let place = |case: Case| Case { path: case.path.or_else(|| Some(sets[at].file_path(suffix))), ..case };
             problems.extend(rows.map(|(kind, case)| (kind, place(case))));
         }
-        Self { sets, catalog, done, problems }
+        Self { sets, catalog, done, problems, is_live }
     }
 
     pub fn problem_rows(&self) -> Batch {
@@ -111,6 +112,7 @@ impl<'a> Findings<'a> {
             tensorflow_version: metadata().find_map(|metadata| stated(&metadata.tensorflow_version)).map(Into::into),
             file_version: metadata().find_map(|metadata| stated(&metadata.file_version)).map(Into::into),
             times,
+            is_live: self.is_live,
             modes: self.done.seen.modes.iter().filter_map(|&mode| Some(mode_name(mode)?.into())).collect(),
             rows: RowCounts::from([(Table::Runs, 1)]),
             problems: problems.into_values().collect(),
@@ -125,6 +127,7 @@ pub struct RunRecord {
     tensorflow_version: Option<String>,
     file_version: Option<String>,
     times: Span,
+    pub is_live: bool,
     modes: Vec<String>,
     pub rows: RowCounts,
     problems: Vec<ProblemSummary>,
@@ -165,6 +168,7 @@ impl RunRecord {
             run_id: run_id.into(),
             label: label.into(),
             outcome,
+            is_live: self.is_live,
             rows: self.rows.clone(),
             problems: self.problems.clone(),
         }

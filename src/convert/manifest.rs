@@ -30,7 +30,6 @@ pub struct Manifest {
 
 #[derive(Serialize, Deserialize)]
 pub struct Finished {
-    pub is_live: bool,
     pub parts: Vec<(Table, String)>,
     pub record: RunRecord,
 }

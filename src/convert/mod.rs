@@ -86,6 +86,27 @@ pub fn read_batches(
     })
 }
 
+/// Each run's ID with the least inputs that hold it, and what was found wrong on the way.
+#[cfg(feature = "python")]
+pub fn share_out(
+    inputs: &[std::path::PathBuf],
+    out: &Path,
+    options: &Options,
+) -> Result<(BTreeMap<String, Vec<String>>, Summary)> {
+    let listing = Listing::of(&parse_inputs(inputs, options)?, false)?.require_any()?;
+    let plan = Plan::new(&listing, Some(&Output::create(Location::parse(out)?)?), &options.pool()?, false)?;
+    let paths = |source: Source| match source {
+        Source::Sets(sets) => {
+            sets.iter().flat_map(|set| set.files.entries().take(1)).map(|file| file.location.resolve()).collect()
+        }
+        Source::Import(input) => vec![input.root.resolve()],
+    };
+    let share = |(run_id, source)| {
+        Ok((run_id, paths(source).into_iter().map(|path| Ok(path?.to_string())).collect::<Result<_>>()?))
+    };
+    Ok((plan.runs.into_iter().map(share).collect::<Result<_>>()?, plan.summary))
+}
+
 fn parse_inputs(inputs: impl IntoIterator<Item = impl AsRef<Path>>, options: &Options) -> Result<Vec<Location>> {
     UserCode::new(&options.user_code)?;
     inputs.into_iter().map(Location::parse).collect()
@@ -151,7 +172,8 @@ impl Plan {
         pool: &ThreadPool,
         convert: impl Fn(&str, &Source) -> Result<RunSummary> + Sync,
     ) -> Result<Summary> {
-        let Self { runs, mut summary } = self;
+        let Self { mut runs, mut summary } = self;
+        runs.retain(|run_id, _| options.only_run.as_ref().is_none_or(|only| only == run_id));
         options.progress.expect(runs.values().map(Source::bytes).sum());
         let (queue, results) = (Mutex::new(runs.iter()), Mutex::new(BTreeMap::new()));
         let next =

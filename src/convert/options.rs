@@ -25,6 +25,8 @@ pub struct Options {
     pub replace: bool,
     /// Lets another thread watch or stop the conversion.
     pub progress: Arc<Progress>,
+    /// Convert only the run with this ID, so that runs can be shared out among machines.
+    pub only_run: Option<String>,
     /// For tests: how many bytes a worker reads at a time.
     #[doc(hidden)]
     pub range_bytes: Option<u64>,

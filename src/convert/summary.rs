@@ -37,6 +37,8 @@ pub struct RunSummary {
     pub label: String,
     /// What this conversion did to it.
     pub outcome: Outcome,
+    /// Whether it was being followed, so that records that are missing may yet come.
+    pub is_live: bool,
     /// How many rows it has in each table.
     pub rows: BTreeMap<Table, u64>,
     /// Its problems, by kind.
@@ -80,10 +82,16 @@ pub struct Failure {
     /// The run's ID, or its path if that could not be read.
     pub run: String,
     /// Why.
-    #[serde(serialize_with = "as_text")]
+    #[serde(flatten, serialize_with = "as_text")]
     pub error: Error,
 }
 
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "run {}: {}", self.run, self.error)
+    }
+}
+
 fn as_text<S: serde::Serializer>(error: &Error, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(error)
+    serializer.collect_map([("error", error.to_string()), ("error_kind", error.kind().into())])
 }

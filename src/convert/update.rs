@@ -41,16 +41,12 @@ impl Update<'_> {
         summary
     }
 
-    fn conflict(&self, what: impl std::fmt::Display) -> Error {
-        Error::Conflict(format!("run {}: {what}", self.files.run_id))
-    }
-
     fn run_locked(&self, source: &Source) -> Result<RunSummary> {
         let stored = self.load_manifest()?;
         let kept = stored.as_ref().filter(|_| !self.options.replace);
         let has_every_part = kept.map_or(Ok(false), |stored| self.has_every_part(stored))?;
         let is_settled = has_every_part
-            && kept.and_then(|kept| kept.finished.as_ref()).is_some_and(|done| self.is_live || !done.is_live);
+            && kept.and_then(|kept| kept.finished.as_ref()).is_some_and(|done| self.is_live || !done.record.is_live);
         match source {
             Source::Sets(found) => {
                 let roster = self.roster(found, stored.as_ref())?;
@@ -59,10 +55,9 @@ impl Update<'_> {
                     (Some(stored), gone) if is_settled && (is_same || (gone.is_some() && !roster.has_news)) => {
                         self.relabel(stored, source)
                     }
-                    (_, Some(gone)) if !self.options.replace => {
-                        Err(self
-                            .conflict(format!("it needs an update, but its stored set {gone} can no longer be read")))
-                    }
+                    (_, Some(gone)) if !self.options.replace => Err(Error::Conflict(format!(
+                        "it needs an update, but its stored set {gone} can no longer be read"
+                    ))),
                     (stored, _) => self.convert(&roster.sets, roster.marks, None, stored, has_every_part),
                 }
             }
@@ -71,7 +66,7 @@ impl Update<'_> {
                 match kept.and_then(|kept| kept.import) {
                     Some(old) if old == mark && is_settled => return self.relabel(stored.expect("it is kept"), source),
                     Some(old) if old.bytes > mark.bytes => {
-                        return Err(self.conflict(format!("{} is smaller than when it was stored", input.root)));
+                        return Err(Error::Conflict(format!("{} is smaller than when it was stored", input.root)));
                     }
                     _ => {}
                 }
@@ -92,12 +87,12 @@ impl Update<'_> {
         let has_rows = || Ok::<_, Error>(self.files.part(Table::Runs, WHOLE_RUN).size()?.is_some());
         match stored {
             None if has_rows()? => {
-                Err(self.conflict("it is stored, but the output's .state directory has no record of it"))
+                Err(Error::Conflict("it is stored, but the output's .state directory has no record of it".into()))
             }
             // Someone removed the tables and left the hidden directories.
             Some(Manifest { finished: Some(_), .. }) if !has_rows()? && self.stored_parts()?.is_empty() => Ok(None),
             Some(stored) if stored.content != wanted => {
-                Err(self.conflict(format!("it was stored with {}, not {wanted}", stored.content)))
+                Err(Error::Conflict(format!("it was stored with {}, not {wanted}", stored.content)))
             }
             stored => Ok(stored),
         }
@@ -126,7 +121,7 @@ impl Update<'_> {
             };
             let now = StoredSet::of(&set)?;
             if let Some(loss) = old.loss_in(&set, &now)?.filter(|_| !self.options.replace) {
-                return Err(self.conflict(loss));
+                return Err(Error::Conflict(loss));
             }
             roster.has_news |= now.marks != old.marks;
             roster.marks.push(now);
@@ -196,7 +191,7 @@ impl Update<'_> {
         record.write(&sink, &manifest.label, &manifest.content)?;
         let outcome = if was_stored && !options.replace { Outcome::Updated } else { Outcome::Converted };
         let summary = record.summary(&files.run_id, &manifest.label, outcome);
-        manifest.finished = Some(Finished { is_live: self.is_live, parts, record });
+        manifest.finished = Some(Finished { parts, record });
         manifest::save(files, MANIFEST, &manifest)?;
         Ok(summary)
     }

@@ -9,7 +9,7 @@ use super::sets::{FileSet, Suffix};
 use crate::decode::event::{Event, OpCreation, Trace, kind};
 use crate::decode::proto::DebuggedGraph;
 use crate::error::Result;
-use crate::read::ranges::{first_payload, visit_payloads};
+use crate::read::ranges::visit_payloads;
 
 /// A set that an output already holds.
 pub struct StoredPlace {
@@ -39,9 +39,9 @@ pub fn group(
     for set in sets {
         if let Some(run_id) = set.stated_run_id().or(stored_runs.get(&*set.fingerprint).copied()) {
             runs.entry(run_id.into()).or_default().push(set);
-        } else if let Some(graph_id) = first_traced_graph(&set).filter(|id| !graph_ids(&set).contains(id)) {
-            strays.push((graph_id, set));
-        } else if !live || set.files.get(Suffix::SourceFiles).is_some_and(|file| file.size > 0) {
+        } else if let Some(foreign) = Some(foreign_graph_ids(&set)).filter(|ids| !ids.is_empty()) {
+            strays.push((foreign, set));
+        } else if !live || has_own_program(&set) {
             runs.entry(set.fingerprint.clone()).or_default().push(set);
         }
     }
@@ -52,10 +52,10 @@ pub fn group(
         });
         let found = runs.iter().flat_map(|(run_id, sets)| sets.iter().map(|set| (run_id.clone(), graph_ids(set))));
         let owners: Vec<_> = found.chain(reopened).collect();
-        for (graph_id, set) in strays {
-            match owners.iter().find(|(_, graphs)| graphs.contains(&graph_id)) {
+        for (foreign, set) in strays {
+            match owners.iter().find(|(_, graphs)| !graphs.is_disjoint(&foreign)) {
                 Some((run_id, _)) => runs.entry(run_id.clone()).or_default().push(set),
-                None if live => {}
+                None if live && !has_own_program(&set) => {}
                 None => runs.entry(set.fingerprint.clone()).or_default().push(set),
             }
         }
@@ -66,12 +66,23 @@ pub fn group(
     Ok(runs)
 }
 
+fn has_own_program(set: &FileSet) -> bool {
+    set.files.get(Suffix::SourceFiles).is_some_and(|file| file.size > 0)
+}
+
 // A file that cannot be read names no graph here. The conversion of its run reports why.
 
-fn first_traced_graph(set: &FileSet) -> Option<Vec<u8>> {
-    let payload = first_payload(set.files.get(Suffix::Traces)?).ok()??;
-    let trace = Trace::decode(Event::decode(&payload).ok()?.expect(kind::TRACE).ok()?).ok()?;
-    Some(trace.key.graph_id.to_vec()).filter(|id| !id.is_empty())
+/// The graphs that a set's first traces name and that it has no record of.
+fn foreign_graph_ids(set: &FileSet) -> HashSet<Vec<u8>> {
+    let graph_id = |payload: &[u8]| {
+        let trace = Trace::decode(Event::decode(payload).ok()?.expect(kind::TRACE).ok()?).ok()?;
+        Some(trace.key.graph_id.to_vec()).filter(|id| !id.is_empty())
+    };
+    let mut ids = HashSet::default();
+    if let Some(file) = set.files.get(Suffix::Traces) {
+        let _ = visit_payloads(file, 1 << 20, |payload| ids.extend(graph_id(payload)));
+    }
+    if ids.is_empty() { ids } else { &ids - &graph_ids(set) }
 }
 
 fn graph_ids(set: &FileSet) -> HashSet<Vec<u8>> {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use prost::Message;
 
 use crate::decode::proto::{
@@ -18,6 +18,8 @@ use crate::writer::DumpWriter;
 pub struct Recorder {
     writer: DumpWriter,
     written: Mutex<HashSet<String>>,
+    #[cfg_attr(not(feature = "listen"), expect(dead_code))]
+    latest: Mutex<HashMap<String, String>>,
 }
 
 impl Recorder {
@@ -25,7 +27,7 @@ impl Recorder {
     pub fn create(directory: &Path, run_id: &str, kind: &str, wall_time: f64) -> Result<Self> {
         let metadata = DebugMetadata { tfdbg_run_id: run_id.into(), kind: kind.into(), ..DebugMetadata::default() };
         let writer = DumpWriter::create(directory, kind, wall_time, metadata, 0).at(directory.display())?;
-        Ok(Self { writer, written: Mutex::default() })
+        Ok(Self { writer, written: Mutex::default(), latest: Mutex::default() })
     }
 
     pub fn prefix(&self) -> String {
@@ -46,6 +48,13 @@ impl Recorder {
         let id = derive_id(content);
         let is_new = self.written.lock().unwrap_or_else(PoisonError::into_inner).insert(id.clone());
         (id, is_new)
+    }
+
+    /// Makes this the latest content under a name, and says whether that changes anything.
+    #[cfg(feature = "listen")]
+    pub fn is_latest(&self, name: &str, content: &[u8]) -> bool {
+        let id = derive_id(content);
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), id.clone()) != Some(id)
     }
 
     /// Equal frames get one ID, so that equal stacks are stored once.

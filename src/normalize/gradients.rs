@@ -16,17 +16,10 @@ struct GradientFrame {
     line: i32,
 }
 
-/// Makes `_SelectGradV2` equal `SelectV2`, and `_AddGrad` equal `AddV2`.
-fn family(name: &str) -> String {
-    let name = name.trim_start_matches('_').replacen("Grad", "", 1);
-    let versioned = name.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix('V');
-    versioned.unwrap_or(&name).to_ascii_lowercase()
-}
-
 fn gradient_frame(program: &Program, stack: &Stack) -> Option<GradientFrame> {
     let mut frames = stack.frame_keys.iter().filter_map(|&key| program.frame(key));
-    frames.find(|frame| frame.spot.func == "_gradient_function")?;
-    frames.next().map(|frame| GradientFrame { family: family(&frame.spot.func), line: frame.spot.line })
+    frames.find(|frame| frame.spot.func == names::GRADIENT_DISPATCHER)?;
+    frames.next().map(|frame| GradientFrame { family: names::op_family(&frame.spot.func), line: frame.spot.line })
 }
 
 pub fn link(graphs: &mut Graphs, program: &Program, stacks: &[Stack]) {
@@ -42,12 +35,16 @@ pub fn link(graphs: &mut Graphs, program: &Program, stacks: &[Stack]) {
 
 /// For each graph, the one that it differentiates, or else itself.
 fn forward_graphs(graphs: &Graphs) -> Vec<usize> {
-    // A retraced function has several graphs of one name. Backpropagation reaches the latest of them first.
+    // A backward function is traced inside its forward one. Otherwise several graphs can have the name, and
+    // backpropagation reaches the latest of them first.
     let mut unclaimed: HashMap<&str, Vec<usize>> = HashMap::default();
     let mut latest: HashMap<&str, usize> = HashMap::default();
     let mut forward_graphs = Vec::new();
     for (at, graph) in graphs.graphs.iter().enumerate() {
-        let claim = |name| unclaimed.get_mut(name).and_then(Vec::pop).or(latest.get(name).copied());
+        let claim = |name| {
+            let outer = graph.outer.filter(|&outer| graphs.graphs[outer].name == name);
+            outer.or_else(|| unclaimed.get_mut(name).and_then(Vec::pop)).or(latest.get(name).copied())
+        };
         forward_graphs.push(names::forward_graph(&graph.name).and_then(claim).unwrap_or(at));
         unclaimed.entry(&graph.name).or_default().push(at);
         latest.insert(&graph.name, at);
@@ -113,7 +110,7 @@ impl<'a> Forwards<'a> {
         let mut forwards = Self { graphs, families: HashMap::default(), by_scope: HashMap::default() };
         for (at, op) in graphs.ops.iter().enumerate().filter(|(_, op)| !op.record.inputs.is_empty()) {
             let (name, op_type) = (&*op.record.name, &*op.record.op_type);
-            forwards.families.entry(op_type).or_insert_with(|| family(op_type));
+            forwards.families.entry(op_type).or_insert_with(|| names::op_family(op_type));
             forwards.by_scope.entry((op.graph, names::scope(name).unwrap_or(""))).or_default().push(at);
         }
         forwards

@@ -10,9 +10,6 @@ use super::stacks::Resolved;
 use crate::decode::proto::DebuggedGraph;
 use crate::names::{self, Input};
 
-/// Deeper nesting than this is a cycle.
-const MAX_DEPTH: usize = 64;
-
 /// A graph that some record names. It need not have a record of its own.
 #[derive(Default)]
 pub struct Graph {
@@ -78,7 +75,7 @@ impl Graphs {
         for at in 0..self.graphs.len() {
             let mut chain: Vec<&str> = self.lineage(at).map(|graph| &*self.graphs[graph].name).collect();
             chain.retain(|name| !name.is_empty());
-            let is_dataset = chain.iter().any(|name| name.starts_with("Dataset_"));
+            let is_dataset = chain.iter().any(|name| names::is_dataset(name));
             let path: Vec<_> = chain.into_iter().rev().map(names::without_counters).collect();
             (self.graphs[at].path, self.graphs[at].is_dataset) = (path.join("/"), is_dataset);
         }
@@ -96,7 +93,7 @@ impl Graphs {
     /// A graph, and then the graphs around it.
     pub fn lineage(&self, graph: usize) -> impl Iterator<Item = usize> {
         let outer = move |&inner: &usize| self.graphs[inner].outer.filter(|outer| ![graph, inner].contains(outer));
-        std::iter::successors(Some(graph), outer).take(MAX_DEPTH)
+        std::iter::successors(Some(graph), outer).take(names::MAX_GRAPH_DEPTH)
     }
 
     pub fn find(&self, key: u64) -> Option<usize> {

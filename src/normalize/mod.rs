@@ -16,7 +16,7 @@ mod numbering;
 pub mod paths;
 pub mod problems;
 pub mod stacks;
-mod tensors;
+pub mod tensors;
 pub mod traces;
 
 use twox_hash::XxHash3_64;

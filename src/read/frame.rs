@@ -53,6 +53,7 @@ pub fn checked_payload(record: &[u8]) -> Option<&[u8]> {
     (masked_crc(payload) == u32::from_le_bytes(*crc)).then_some(payload)
 }
 
+/// Frames one payload.
 pub fn write_record(out: &mut impl Write, payload: &[u8]) -> io::Result<()> {
     let length = (payload.len() as u64).to_le_bytes();
     out.write_all(&length)?;

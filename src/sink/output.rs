@@ -54,7 +54,7 @@ impl Output {
         self.root.join(STATE).join("format")
     }
 
-    fn stored_version(&self) -> Result<Option<i32>> {
+    pub fn stored_version(&self) -> Result<Option<i32>> {
         let Some(entry) = self.version_file().entry()? else { return Ok(None) };
         let version = String::from_utf8_lossy(&entry.read_all()?).trim().parse().map_err(|_| Error::BadOutput {
             path: entry.location.to_string(),

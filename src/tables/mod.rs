@@ -40,6 +40,7 @@ pub enum Storage {
 #[derive(Clone, Debug)]
 pub struct Column {
     pub name: &'static str,
+    #[cfg_attr(not(test), expect(dead_code, reason = "the reference page is made by a test"))]
     pub doc: &'static str,
     pub data_type: DataType,
     pub nullable: bool,
@@ -127,6 +128,11 @@ impl Table {
     /// The table with this name.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|table| table.name() == name)
+    }
+
+    /// What a row stands for.
+    pub fn description(self) -> &'static str {
+        self.declaration().doc.trim()
     }
 
     pub(crate) fn columns(self) -> &'static [Column] {

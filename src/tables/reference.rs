@@ -24,7 +24,7 @@ fn reference_page() -> String {
          dump grows, so join on `run_id` too. Rows are in file order.\n"
     );
     for table in Table::ALL {
-        let doc = table.declaration().doc.trim();
+        let doc = table.description();
         page += &format!("\n## {}\n\n{doc}\n\n| Column | Type | Meaning |\n|---|---|---|\n", table.name());
         for column in table.columns() {
             let (kind, mark) = (type_name(&column.data_type), if column.nullable { "?" } else { "" });

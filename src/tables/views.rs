@@ -14,6 +14,12 @@ pub fn views(source: impl Fn(Table) -> String) -> String {
     sql + "\n" + include_str!("views.sql")
 }
 
+/// Makes a path match only itself in a glob.
+#[cfg(feature = "python")]
+pub fn escape_glob(path: &str) -> String {
+    path.replace('[', "[[]").replace('*', "[*]").replace('?', "[?]")
+}
+
 /// The relation over the files that match a glob.
 pub fn read_parquet(glob: &str) -> String {
     // Otherwise DuckDB takes a `key=value` directory above the output for a column.

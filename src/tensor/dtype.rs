@@ -36,7 +36,6 @@ pub enum Layout {
 }
 
 impl DType {
-    pub const FLOAT32: Self = Self(1);
     pub const FLOAT64: Self = Self(2);
     /// Reference types are their base type plus this.
     const REFERENCE: i32 = 100;

@@ -128,10 +128,11 @@ pub fn judge<'a>(
     }
     calls.sort_by_key(|call| call.end_time);
     let mut numbers: HashMap<&str, i64> = HashMap::default();
+    // A tape's functions, and calls from a second thread, name no graph. An op type stands for one graph, though.
+    let mut graph_of_type: HashMap<&str, u64> = HashMap::default();
     for call in &mut calls {
         let next = numbers.entry(names::function_name(call.callee.graph_name())).or_default();
         (call.number, *next) = (*next, *next + 1);
-        // A tape's forward and backward functions name no graph, but their windows show it.
         let is_named = |&graph: &u64| {
             catalog
                 .graphs
@@ -139,7 +140,12 @@ pub fn judge<'a>(
                 .is_some_and(|graph| catalog.graphs.graphs[graph].name == call.callee.graph_name())
         };
         call.graph = call.graph.or_else(|| only(call.held.iter().map(|(graph, _)| *graph).filter(is_named)));
-        let traced = call.graph.and_then(|graph| seen.traced.get(&graph)).filter(|_| call.callee.session_run == 0);
+        graph_of_type.extend(call.graph.map(|graph| (&*call.callee.op_type, graph)));
+    }
+    for call in &mut calls {
+        let is_function = call.callee.session_run == 0;
+        call.graph = call.graph.or(graph_of_type.get(&*call.callee.op_type).copied().filter(|_| is_function));
+        let traced = call.graph.and_then(|graph| seen.traced.get(&graph)).filter(|_| is_function);
         call.expected = traced.map(|tensors| tensors.len() as i64);
     }
     status::assign(&mut calls, &catalog.graphs);

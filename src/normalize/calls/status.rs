@@ -29,10 +29,9 @@ fn mark_strangers(calls: &mut [Call], graphs: &Graphs) {
     let mut windows: HashMap<u64, usize> = HashMap::default();
     let mut meetings: HashMap<(u64, u64), usize> = HashMap::default();
     let is_inside = |inner, outer| {
-        graphs
-            .find(inner)
-            .zip(graphs.find(outer))
-            .is_none_or(|(inner, outer)| graphs.lineage(inner).any(|at| at == outer))
+        graphs.find(inner).zip(graphs.find(outer)).is_none_or(|(inner, outer)| {
+            graphs.graphs[inner].outer.is_none() || graphs.lineage(inner).any(|at| at == outer)
+        })
     };
     for call in calls.iter().filter(|call| call.callee.session_run == 0) {
         let Some(own) = call.graph else { continue };

@@ -1,0 +1,343 @@
+"""Training programs with a known numerical fault, or with harmless infinities only.
+
+    python planted.py OUT_DIR [NAME...]
+
+Each writes OUT_DIR/<name>. The line at fault ends in `# cause`; for a gradient op, that is the forward line.
+"""
+
+import inspect
+import os
+import sys
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+PROGRAMS = {}
+
+
+@dataclass
+class Truth:
+    verdict: str
+    op_type: str | None = None
+    call: int | None = None
+    line: int | None = None
+    is_gradient: bool = False
+
+
+def planted(verdict, op_type=None, call=None, *, gradient=False, mode="FULL_HEALTH", buffer=-1, **filters):
+    def register(program):
+        lines, first = inspect.getsourcelines(program)
+        line = next((first + at for at, text in enumerate(lines) if text.rstrip().endswith("# cause")), None)
+        settings = {"tensor_debug_mode": mode, "circular_buffer_size": buffer, **filters}
+        PROGRAMS[program.__name__] = (program, settings, Truth(verdict, op_type, call, line, gradient))
+        return program
+
+    return register
+
+
+def normal(*shape):
+    return np.random.normal(size=shape).astype("float32")
+
+
+def descend(tape, loss, variables, rate=0.01):
+    for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
+        variable.assign_sub(rate * gradient)
+
+
+@planted("origin", "Exp")
+def eager_softmax_overflow():
+    w = tf.Variable(normal(4, 3))
+    for step in range(6):
+        with tf.GradientTape() as tape:
+            e = tf.exp(normal(8, 4) * (300 if step == 4 else 1) @ w)  # cause
+            loss = tf.reduce_mean(e[:, 0] / tf.reduce_sum(e, 1))
+        descend(tape, loss, [w])
+
+
+@planted("origin", "SqrtGrad", gradient=True)
+def eager_norm_of_zero():
+    w = tf.Variable(normal(4, 3))
+    for step in range(5):
+        with tf.GradientTape() as tape:
+            h = tf.matmul(normal(2, 4) * (step != 3), w)
+            length = tf.sqrt(tf.reduce_sum(h * h, 1))  # cause
+            loss = tf.reduce_sum(length)
+        descend(tape, loss, [w])
+
+
+@planted("origin", "RealDiv", 5)
+def empty_mask_average():
+    @tf.function
+    def evaluate(x, mask):
+        total = tf.reduce_sum(tf.square(x) * mask)
+        return total / tf.reduce_sum(mask)  # cause
+
+    for step in range(8):
+        evaluate(normal(6), np.ones(6, "float32") * (step != 5))
+
+
+@planted("origin", "Reciprocal", 3, gradient=True)
+def where_does_not_guard_the_gradient():
+    w = tf.Variable(np.ones(4, "float32"))
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            h = x * w
+            logs = tf.math.log(h)  # cause
+            loss = tf.reduce_sum(tf.where(h > 0, logs, 0.0))
+        descend(tape, loss, [w])
+        return loss
+
+    for call in range(5):
+        step(np.array([1, 2, 3, call != 3], "float32"))
+
+
+@planted("origin", "Log", 2)
+def leaves_through_a_branch_and_a_loop():
+    total = tf.Variable(0.0)
+
+    @tf.function
+    def step(x):
+        y = tf.abs(x)
+        for i in tf.range(3):
+            if i == 1:
+                y = tf.math.log(y - 1.0)  # cause
+            else:
+                y = y + 1.0
+        total.assign_add(tf.reduce_sum(y))
+
+    for call in range(4):
+        step(np.array([2, call != 2], "float32"))
+
+
+@planted("input", "OptionalGetValue", 3)
+def keras_fit_on_bad_data():
+    x = normal(48, 4)
+    x[3 * 8 + 1, 2] = np.nan
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, activation="tanh"), keras.layers.Dense(1)])
+    model.compile("sgd", "mse", jit_compile=False)
+    model.fit(x, normal(48, 1), batch_size=8, shuffle=False, verbose=0)
+
+
+@planted("input", "MatMul", 2)
+def bad_argument():
+    w = tf.Variable(normal(4, 3))
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            h = tf.matmul(x, w)  # cause
+            loss = tf.reduce_mean(tf.nn.softplus(h))
+        descend(tape, loss, [w])
+
+    for call in range(4):
+        step(np.where(np.eye(2, 4) * (call == 2), np.nan, normal(2, 4)).astype("float32"))
+
+
+@planted("origin", "Log")
+def fault_in_the_input_pipeline():
+    w = tf.Variable(normal(1))
+
+    def prepare(x):
+        return tf.math.log(tf.abs(x - 9.0))  # cause
+
+    @tf.function
+    def step(batches):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(next(batches) * w))
+        descend(tape, loss, [w])
+
+    batches = iter(tf.data.Dataset.from_tensor_slices(np.arange(16, dtype="float32")).map(prepare).batch(4).prefetch(2))
+    for _ in range(4):
+        step(batches)
+
+
+@planted("origin", "Rsqrt", 4)
+def keras_layer_without_epsilon():
+    class Standardize(keras.layers.Layer):
+        def call(self, x):
+            mean, variance = tf.nn.moments(x, [0])
+            return (x - mean) * tf.math.rsqrt(variance)  # cause
+
+    x = normal(24, 4)
+    x[16:20] = 0
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3), Standardize(), keras.layers.Dense(1)])
+    model.compile("adam", "mse", jit_compile=False)
+    model.fit(x, normal(24, 1), batch_size=4, shuffle=False, verbose=0)
+
+
+@planted("origin", "Pow", 1, mode="FULL_TENSOR")
+def nested_functions_and_a_nested_update():
+    w = tf.Variable(np.ones(3, "float32"))
+
+    @tf.function
+    def focus(p):
+        return tf.pow(1.0 - p, 1.5)  # cause
+
+    @tf.function
+    def update(change):
+        w.assign_sub(change)
+
+    @tf.function
+    def step(x):
+        update(0.01 * focus(x * w))
+
+    for call in range(4):
+        step(np.array([0.1, 0.2, 0.5 + (call == 1)], "float32"))
+
+
+@planted("origin", "Acos", 2, mode="CURT_HEALTH")
+def curt_health_beside_a_mask():
+    w = tf.Variable(1.0)
+
+    @tf.function
+    def step(x):
+        h = x * w
+        weights = tf.nn.softmax(tf.where(tf.range(3) < 2, h, -np.inf))
+        angle = tf.acos(h)  # cause
+        return tf.reduce_sum(weights * angle)
+
+    for call in range(4):
+        step(np.array([0.1, 0.2, 0.5 + (call == 2)], "float32"))
+
+
+@planted("origin", "Softmax", 4, mode="CONCISE_HEALTH")
+def computed_mask_with_an_empty_row():
+    w = tf.Variable(normal(3, 3))
+
+    @tf.function
+    def step(keep):
+        scores = w + tf.math.log(tf.cast(keep, tf.float32))
+        return tf.reduce_sum(tf.nn.softmax(scores) * w)  # cause
+
+    for call in range(6):
+        step(np.tril(np.ones((3, 3), bool), -(call == 4)))
+
+
+@planted("origin", "Mul", 0)
+def recurrence_explodes():
+    @tf.function
+    def unroll(x):
+        state = tf.abs(x) + 2.0
+        for _ in tf.range(12):
+            state = state * state  # cause
+            state = state + 1.0
+        return tf.reduce_mean(state - state)
+
+    unroll(normal(3))
+
+
+@planted("origin", "Log", 2)
+def eager_tape_around_a_function():
+    w = tf.Variable(np.ones(3, "float32"))
+
+    @tf.function
+    def likelihood(x):
+        return tf.reduce_sum(tf.math.log(x * w))  # cause
+
+    for call in range(4):
+        with tf.GradientTape() as tape:
+            loss = -likelihood(np.array([1, 2, call != 2], "float32"))
+        descend(tape, loss, [w])
+
+
+@planted("origin", "Sqrt")
+def call_that_raises():
+    @tf.function
+    def step(x):
+        spread = tf.sqrt(tf.reduce_mean(x * x) - 4.0)  # cause
+        return tf.debugging.check_numerics(spread, "spread") + 1
+
+    step(np.full(3, 3, "float32"))
+    try:
+        step(np.ones(3, "float32"))
+    except tf.errors.InvalidArgumentError:
+        pass
+
+
+@planted("clean")
+def eager_masks_and_a_best_loss():
+    w, best = tf.Variable(normal(3, 3)), tf.Variable(np.inf)
+    for _ in range(3):
+        with tf.GradientTape() as tape:
+            scores = tf.matmul(normal(3, 3), w) + np.triu(np.full((3, 3), -np.inf, "float32"), 1)
+            loss = tf.reduce_sum(tf.square(tf.nn.softmax(scores)))
+        descend(tape, loss, [w])
+        best.assign(tf.minimum(best, loss))
+
+
+@planted("clean")
+def eager_loss_scaling():
+    w, scale = tf.Variable(normal(4, 3)), 2.0**24
+    for _ in range(8):
+        with tf.GradientTape() as tape:
+            h = tf.matmul(tf.cast(normal(2, 4), tf.float16), tf.cast(w, tf.float16))
+            loss = tf.reduce_mean(tf.square(tf.cast(h, tf.float32))) * scale
+        gradient = tape.gradient(loss, w) / scale
+        if tf.reduce_all(tf.math.is_finite(gradient)):
+            w.assign_sub(0.01 * gradient)
+        else:
+            scale /= 16
+
+
+@planted("clean")
+def masked_logits_are_returned():
+    w = tf.Variable(normal(2, 4))
+
+    @tf.function
+    def decode(allowed):
+        logits = tf.where(allowed, w * 2, -np.inf)
+        return logits, tf.argmax(logits, 1), tf.reduce_max(logits), tf.math.divide_no_nan(w, 0.0)
+
+    for _ in range(8):
+        decode(np.array([True, False, True, False]))
+
+
+@planted("unknown")
+def root_of_an_unmeasured_argument():
+    tf.function(lambda x: tf.reduce_sum(tf.sqrt(x)))(np.array([1, np.nan], "float32"))
+
+
+@planted("unknown", buffer=1000)
+def start_is_lost():
+    w = tf.Variable(1.0)
+    step = tf.function(lambda x: w.assign_add(tf.math.log(x * w) * 0.0 + 0.01))
+    for call in range(400):
+        step(np.float32(call != 3) * tf.ones([]))
+
+
+@planted("unknown", mode="NO_TENSOR")
+def nothing_is_measured():
+    tf.function(lambda x: tf.math.log(x * 0.0))(normal(2))
+
+
+@planted("unknown", op_regex="Mul|Sum")
+def a_filter_hides_the_cause():
+    tf.function(lambda x: tf.reduce_sum(tf.math.log(x * 0.0) * 2.0))(normal(2))
+
+
+def record(out, name):
+    program, settings, _ = PROGRAMS[name]
+    keras.utils.set_random_seed(0)
+    tf.debugging.experimental.enable_dump_debug_info(str(out / name), **settings)
+    program()
+    tf.debugging.experimental.disable_dump_debug_info()
+
+
+if __name__ == "__main__":
+    import keras
+    import numpy as np
+    import tensorflow as tf
+
+    # The debugger's state is per process, and importing TensorFlow is slow, so each program gets a fork.
+    for name in sys.argv[2:] or PROGRAMS:
+        if os.fork() == 0:
+            try:
+                record(Path(sys.argv[1]), name)
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+        if os.wait()[1]:
+            sys.exit(f"{name} failed")
