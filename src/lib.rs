@@ -8,7 +8,7 @@
 //! let summary = tfdbg2parquet::convert(["data/sample"], &out, &Options::default())?;
 //! assert!(summary.failures.is_empty());
 //!
-//! let report = Dataset::open(&out)?.nan(None, &TracebackOptions::default())?;
+//! let report = Dataset::open(&out)?.nan(Some("bad"), &TracebackOptions::default())?;
 //! assert_eq!(report.runs[0].verdict, Verdict::Origin);
 //! println!("{report}");
 //! # Ok(())

@@ -167,7 +167,7 @@ impl RunTables<'_> {
 
     /// Shows `visit` a table's rows, a group at a time.
     pub fn each(&self, table: Table, columns: &[&str], mut visit: impl FnMut(&Rows)) -> Result<()> {
-        self.groups(table)?.try_for_each(|group| Ok(visit(&group?.read(columns)?)))
+        self.groups(table)?.try_for_each(|group| group?.read(columns).map(|rows| visit(&rows)))
     }
 
     pub fn problems(&self) -> Result<Vec<Problem>> {

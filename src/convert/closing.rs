@@ -148,7 +148,7 @@ impl RunRecord {
             modes: &modes,
             no_values: content.no_values,
             no_source: content.no_source,
-            user_code: &user_code,
+            user_code_globs: &user_code,
             file_set_count: count(Table::FileSets),
             op_count: count(Table::Ops),
             execution_count: count(Table::Executions),

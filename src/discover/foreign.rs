@@ -20,6 +20,17 @@ pub enum Form {
     Hlo,
 }
 
+impl Form {
+    /// A value of `runs.kind`.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::V1Directory => "tfdbg1",
+            Self::SavedModel | Self::DebugFile => "saved_model",
+            Self::Hlo => "hlo",
+        }
+    }
+}
+
 /// One input, which becomes one run.
 #[derive(Clone, PartialEq)]
 pub struct Foreign {

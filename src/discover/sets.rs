@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use prost::Message;
 use twox_hash::XxHash3_64;
 
-use crate::decode::event::micros;
+use crate::decode::event::Event;
 use crate::decode::proto::{DebugEvent, DebugMetadata, debug_event::What};
 use crate::error::Result;
 use crate::read::ranges::first_payload;
@@ -94,21 +94,18 @@ impl SetFiles {
         Suffix::split(&path).map_or(&*path, |(prefix, _)| prefix).into()
     }
 
-    fn metadata(&self) -> Result<Option<(Vec<u8>, Option<i64>, DebugMetadata)>> {
+    /// The metadata record, encoded and decoded.
+    fn metadata(&self) -> Result<Option<(Vec<u8>, DebugMetadata)>> {
         let payload = self.get(Suffix::Metadata).map(first_payload).transpose()?.flatten();
-        Ok(payload.and_then(|payload| match DebugEvent::decode(&payload[..]).ok()? {
-            DebugEvent { wall_time, what: Some(What::DebugMetadata(metadata)) } => {
-                Some((payload, micros(wall_time), metadata))
-            }
+        Ok(payload.and_then(|payload| match DebugEvent::decode(&payload[..]).ok()?.what? {
+            What::DebugMetadata(metadata) => Some((payload, metadata)),
             _ => None,
         }))
     }
 
     pub fn identify(self) -> Result<FileSet> {
-        let (mut first_record, start_time, metadata) = match self.metadata()? {
-            Some((payload, time, metadata)) => (Some(payload), time, Some(metadata)),
-            None => (None, None, None),
-        };
+        let (mut first_record, metadata) = self.metadata()?.unzip();
+        let start_time = first_record.as_ref().and_then(|payload| Event::decode(payload).ok()?.time);
         for entry in self.entries() {
             if first_record.is_none() {
                 first_record = first_payload(entry)?;

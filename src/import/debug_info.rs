@@ -6,7 +6,6 @@ use foldhash::HashMap;
 use prost::Message;
 
 use super::recorder::{Recorder, location};
-use crate::convert::options::Options;
 use crate::decode::proto::{
     FileLineCol, GraphDebugInfo, GraphDef, GraphOpCreation, MetaGraphDef, NodeDef, SavedModel,
     graph_debug_info::StackTrace,
@@ -25,7 +24,7 @@ fn decode<M: Message + Default>(file: &Entry, recorder: &Recorder) -> Result<M> 
     })
 }
 
-pub fn read(input: &Foreign, recorder: &Recorder, _options: &Options) -> Result<()> {
+pub fn read(input: &Foreign, recorder: &Recorder) -> Result<()> {
     let info: GraphDebugInfo = decode(&input.files[0], recorder)?;
     let meta_graphs = match (input.files.get(1), input.form) {
         (None, _) => Vec::new(),

@@ -8,7 +8,7 @@ use prost::Message;
 use rayon::prelude::*;
 
 use super::recorder::{Recorder, location, spot};
-use crate::convert::options::Options;
+use crate::convert::options::Progress;
 use crate::decode::proto::xla::{HloModuleProto, HloProto, OpMetadata, StackFrameIndexProto};
 use crate::decode::proto::{FileLineCol, GraphOpCreation};
 use crate::discover::foreign::Foreign;
@@ -33,9 +33,9 @@ fn decode(file: &Entry) -> Result<Result<HloModuleProto, String>> {
         .and_then(|hlo| hlo.hlo_module.ok_or("it holds no module".into())))
 }
 
-pub fn read(input: &Foreign, recorder: &Recorder, options: &Options) -> Result<()> {
+pub fn read(input: &Foreign, recorder: &Recorder, progress: &Progress) -> Result<()> {
     for files in input.files.chunks(rayon::current_num_threads()) {
-        options.progress.advance(0)?;
+        progress.advance(0)?;
         for (file, module) in files.iter().zip(files.par_iter().map(decode).collect::<Result<Vec<_>>>()?) {
             match module {
                 Ok(module) => record(file, module, recorder)?,

@@ -53,13 +53,12 @@ pub fn listing_digest(input: &Foreign) -> Result<u64> {
 pub fn translate(input: &Foreign, run_id: &str, scratch: Option<&Path>, options: &Options) -> Result<Spool> {
     let scratch = scratch.map_or_else(std::env::temp_dir, Path::to_owned);
     let directory = std::fs::create_dir_all(&scratch).and_then(|()| TempDir::new_in(&scratch)).at(scratch.display())?;
-    let (kind, read): (_, fn(&Foreign, &Recorder, &Options) -> Result<()>) = match input.form {
-        Form::V1Directory => ("tfdbg1", v1::read),
-        Form::SavedModel | Form::DebugFile => ("saved_model", debug_info::read),
-        Form::Hlo => ("hlo", hlo::read),
-    };
-    let recorder = Recorder::create(directory.path(), run_id, kind, 0.0)?;
-    read(input, &recorder, options)?;
+    let recorder = Recorder::create(directory.path(), run_id, input.form.kind(), 0.0)?;
+    match input.form {
+        Form::V1Directory => v1::read(input, &recorder, &options.progress),
+        Form::SavedModel | Form::DebugFile => debug_info::read(input, &recorder),
+        Form::Hlo => hlo::read(input, &recorder, &options.progress),
+    }?;
     recorder.flush()?;
     let unreadable =
         || Error::Io { path: directory.path().display().to_string(), source: std::io::ErrorKind::NotFound.into() };

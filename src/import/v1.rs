@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::events::{Sessions, Stream, TensorMetadata};
 use super::recorder::Recorder;
-use crate::convert::options::Options;
+use crate::convert::options::Progress;
 use crate::decode::proto::{Event, GraphDef, event::What};
 use crate::discover::foreign::{Foreign, V1_METADATA, v1_run_directory};
 use crate::error::Result;
@@ -20,7 +20,7 @@ pub fn time_of(file: &Entry) -> Option<u64> {
     file.location.name().rsplit('_').next()?.split('-').next()?.parse().ok()
 }
 
-pub fn read(input: &Foreign, recorder: &Recorder, options: &Options) -> Result<()> {
+pub fn read(input: &Foreign, recorder: &Recorder, progress: &Progress) -> Result<()> {
     let place = |file| Some((time_of(file)?, v1_run_directory(&file.location)?.to_string(), file));
     let mut files: Vec<(u64, String, &Entry)> = input.files.par_iter().filter_map(place).collect();
     // A run's metadata opens it, so it goes before tensors of the same microsecond.
@@ -35,7 +35,7 @@ pub fn read(input: &Foreign, recorder: &Recorder, options: &Options) -> Result<(
         bytes >= BATCH_BYTES
     });
     for batch in batches {
-        options.progress.advance(0)?;
+        progress.advance(0)?;
         let events: Result<Vec<_>> =
             batch.par_iter().map(|(_, _, file)| Ok(Event::decode(&file.read_all()?[..]))).collect();
         for ((_, directory, file), event) in batch.iter().zip(events?) {

@@ -29,7 +29,12 @@ pub struct Catalog {
     pub repair_digest: u64,
     stack_ids: HashSet<i64>,
     /// Where the ops of each name were made, for inputs that send this apart from the graph.
-    op_locations: HashMap<String, Vec<(Option<i64>, Option<i64>)>>,
+    op_locations: HashMap<String, Vec<OpLocation>>,
+}
+
+struct OpLocation {
+    time: Option<i64>,
+    stack_id: Option<i64>,
 }
 
 impl Catalog {
@@ -69,7 +74,7 @@ impl Catalog {
                     Item::Stack(stack) => self.stacks.extend(self.stack_ids.insert(stack.id).then_some(stack)),
                     Item::Graph(graph) => graphs.add_graph(time, graph),
                     Item::OpLocation { op_name, stack_id } => {
-                        self.op_locations.entry(op_name).or_default().push((time, stack_id));
+                        self.op_locations.entry(op_name).or_default().push(OpLocation { time, stack_id });
                     }
                     Item::Device(device) => _ = self.devices.insert((file_set, device.device_id), device.device_name),
                     Item::Gap => {}
@@ -113,7 +118,7 @@ impl Catalog {
             // A client sends the tracebacks of a graph before it runs it, so the latest one until then applies.
             let located = || {
                 let places = self.op_locations.get(crate::names::before_feeding(&op.record.name))?;
-                places.iter().rfind(|(time, _)| *time <= op.time).or(places.first())?.1
+                places.iter().rfind(|place| place.time <= op.time).or(places.first())?.stack_id
             };
             op.stack = op.record.stack_id.or_else(located).map(|id| resolved[&id]);
             if op.stack.is_some_and(|stack| !stack.is_complete) {

@@ -93,6 +93,7 @@ impl Output {
     }
 
     /// Where the listener keeps what it has acknowledged.
+    #[cfg(feature = "listen")]
     pub fn spool(&self) -> Location {
         self.root.join(SPOOL)
     }

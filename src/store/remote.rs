@@ -38,7 +38,8 @@ struct Bucket {
 
 /// Clients are shared so that credentials are fetched once. The process ID is in the key, because the
 /// threads of a runtime do not survive the `fork` of a Python process pool.
-static BUCKETS: LazyLock<Mutex<HashMap<(u32, String), Arc<Bucket>>>> = LazyLock::new(Mutex::default);
+static BUCKETS: LazyLock<Mutex<Buckets>> = LazyLock::new(Mutex::default);
+type Buckets = HashMap<(u32, String), Arc<Bucket>>;
 
 impl Bucket {
     fn connect(url: &str) -> io::Result<Self> {

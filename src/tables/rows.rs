@@ -26,7 +26,7 @@ columns! {
         /// Whether `--no-source` kept source text out.
         no_source: bool,
         /// The `--user-code` patterns.
-        user_code: &'a [&'a str],
+        user_code_globs: &'a [&'a str],
         /// Rows in `file_sets`.
         file_set_count: i64,
         /// Rows in `ops`.

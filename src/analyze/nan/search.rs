@@ -39,6 +39,14 @@ struct Unread {
     is_guarded: bool,
 }
 
+/// The bad tensors of a call.
+#[derive(Default)]
+struct Traced {
+    trails: Vec<Rc<Trail>>,
+    /// Those that its graph returns, by slot.
+    returned: Vec<(usize, Rc<Trail>)>,
+}
+
 pub struct Search<'a> {
     structure: &'a Structure<'a>,
     is_gradient_stack: &'a dyn Fn(Option<i64>) -> bool,
@@ -266,20 +274,27 @@ impl<'a> Search<'a> {
 
     fn call(&mut self, execution: Rc<Execution>, traces: &mut Traces) -> Result<()> {
         self.calls += 1;
-        let trails = self.windows(Some(&execution), traces)?;
+        let Traced { trails, returned } = self.windows(Some(&execution), traces)?;
         let inputs: Vec<Input> = execution.input_ids.iter().map(|&id| self.input(execution.file_set, id)).collect();
         execution.input_ids.iter().for_each(|&id| _ = self.unread.remove(&(execution.file_set, id)));
         let structure = self.structure;
         self.record_outputs(&execution, Input::Irrelevant, |search, output| {
             let step = search.step(&execution, output);
-            let equal = trails.iter().rev().filter(|trail| *trail.health() == output.health).cloned();
+            let is_equal = |trail: &&Rc<Trail>| *trail.health() == output.health;
+            let declared = returned
+                .iter()
+                .filter(|(slot, _)| Some(*slot as i32) == output.slot)
+                .chain(&returned)
+                .map(|(_, trail)| trail);
+            let equal = trails.iter().filter(is_equal).cloned();
             let is_top = |op: u32| {
                 Some(structure.program.ops[op as usize].graph) == execution.call.as_ref().and_then(|call| call.graph)
             };
             let fit = |trail: &Trail| {
                 trail.step.tensor.op.map(|op| (structure.can_leave(op as usize), !trail.root.is_routine, is_top(op)))
             };
-            match first_best(equal, fit) {
+            // A forward function returns more than its graph declares.
+            match declared.clone().find(is_equal).cloned().or_else(|| first_best(equal, fit)) {
                 Some(inner) => extend(&inner, step),
                 // The function is opaque, so it is judged like one op.
                 None => search.judge.judge(
@@ -300,16 +315,16 @@ impl<'a> Search<'a> {
     }
 
     /// Goes through the traces of a call, or all that are left, and returns the trails of the last piece.
-    fn windows(&mut self, execution: Option<&Execution>, traces: &mut Traces) -> Result<Vec<Rc<Trail>>> {
+    fn windows(&mut self, execution: Option<&Execution>, traces: &mut Traces) -> Result<Traced> {
         let (mut rows, program) = (Vec::new(), self.structure.program);
         loop {
             rows.clear();
             let has_more = traces.until(execution.map_or(i64::MAX, |execution| execution.time), &mut rows)?;
-            let mut trails = Vec::new();
+            let mut traced = Traced::default();
             if rows.iter().any(|row| row.health.is_bad()) {
                 let pipeline: Vec<_> = rows.extract_if(.., |row| row.is_in_dataset(program)).collect();
                 self.window(&pipeline, None, false);
-                trails = self.window(&rows, execution, true);
+                traced = self.window(&rows, execution, true);
                 rows.extend(pipeline);
             }
             for row in &rows {
@@ -320,12 +335,12 @@ impl<'a> Search<'a> {
                 }
             }
             if !has_more || !self.harms.is_empty() {
-                return Ok(trails);
+                return Ok(traced);
             }
         }
     }
 
-    fn window(&mut self, rows: &[Measured], execution: Option<&Execution>, can_harm: bool) -> Vec<Rc<Trail>> {
+    fn window(&mut self, rows: &[Measured], execution: Option<&Execution>, can_harm: bool) -> Traced {
         let (structure, call) = (self.structure, execution.and_then(|execution| execution.call.clone()));
         let arguments: Vec<Input> = execution
             .iter()
@@ -364,6 +379,18 @@ impl<'a> Search<'a> {
         });
         let reached: Vec<(usize, Rc<Trail>)> =
             exits.flat_map(|&exit| window.read_by(exit).into_iter().map(move |trail| (exit, trail))).collect();
+        let results = call
+            .as_ref()
+            .and_then(|call| call.graph)
+            .iter()
+            .flat_map(|&graph| &structure.results[graph])
+            .copied()
+            .collect::<Vec<_>>();
+        let returned = results
+            .into_iter()
+            .enumerate()
+            .flat_map(|(slot, result)| window.read_by(result).into_iter().map(move |trail| (slot, trail)))
+            .collect();
         for (exit, trail) in reached {
             let is_variable = structure.semantics[exit].role == Role::WritesVariable;
             self.harm(trail, is_variable, || is_variable.then(|| structure.program.site(exit)));
@@ -384,6 +411,6 @@ impl<'a> Search<'a> {
         }
         self.order += rows.len() as u64;
         self.keep_for_later(&trails[trails.len().saturating_sub(2 * MAX_EARLIER)..]);
-        trails
+        Traced { trails, returned }
     }
 }
