@@ -185,7 +185,8 @@ impl Plan {
             }
         };
         std::thread::scope(|scope| {
-            (1..pool.current_num_threads().min(runs.len())).for_each(|_| _ = scope.spawn(drive));
+            // One more than there are workers, because each also waits for files.
+            (1..runs.len().min(pool.current_num_threads() + 1)).for_each(|_| _ = scope.spawn(drive));
             drive();
         });
         if options.progress.is_stopped() {

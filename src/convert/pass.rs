@@ -91,7 +91,8 @@ impl<S: Sink> Pass<'_, S> {
             tasks.file(file, &format!("part-{at:04}-e"), &slots[at], &seen, new_normalizer)?;
         }
         if is_catalog_new {
-            catalog.tables().into_iter().for_each(|(table, pieces)| tasks.table(table, pieces));
+            // The catalog's tables fill the cores that the last ranges of each stage leave idle.
+            tasks.table(Table::SourceFiles, catalog.source_pieces());
         }
         tasks.run()?;
         let executions: Vec<_> = slots.into_iter().map(Slots::into_parts).collect();
@@ -105,6 +106,9 @@ impl<S: Sink> Pass<'_, S> {
         for (at, file) in self.files(Suffix::Traces) {
             let new_normalizer = move || Traces::new(catalog, windows, at, keep_values);
             tasks.file(file, &format!("part-{at:04}-t"), &slots[at], &seen, new_normalizer)?;
+        }
+        if is_catalog_new {
+            catalog.tables().into_iter().for_each(|(table, pieces)| tasks.table(table, pieces));
         }
         if is_catalog_new || has_new_stacks {
             tasks.table(Table::Stacks, stack_pieces(&catalog.program, &stacks));

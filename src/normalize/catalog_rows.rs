@@ -19,12 +19,11 @@ const STACKS_PER_PIECE: usize = 2048;
 const SOURCE_BYTES_PER_PIECE: usize = 1 << 20;
 
 impl Catalog {
-    /// Every table that follows from the catalog alone, the slowest first.
+    /// The tables that follow from the catalog alone, apart from `source_files`, the slowest first.
     pub fn tables(&self) -> Vec<(Table, Vec<Piece<'_>>)> {
         let ops = self.graphs.ops.len();
         let op_ranges = || (0..ops).step_by(OPS_PER_PIECE).map(|start| start..ops.min(start + OPS_PER_PIECE));
         vec![
-            (Table::SourceFiles, self.source_pieces()),
             (Table::Ops, op_ranges().map(|ops| Piece::new(move || self.ops(ops))).collect()),
             (Table::OpInputs, op_ranges().map(|ops| Piece::new(move || self.op_inputs(ops))).collect()),
             (Table::StackFrames, vec![Piece::new(|| self.stack_frames())]),
@@ -33,7 +32,7 @@ impl Catalog {
         ]
     }
 
-    fn source_pieces(&self) -> Vec<Piece<'_>> {
+    pub fn source_pieces(&self) -> Vec<Piece<'_>> {
         let mut bytes = 0;
         let groups = self.program.sources.split_inclusive(|source| {
             bytes = if bytes < SOURCE_BYTES_PER_PIECE { bytes } else { 0 } + source.text.bytes();

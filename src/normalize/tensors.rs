@@ -1,6 +1,5 @@
 //! The tensor columns of a row, and the values that are stored beside them.
 
-use std::collections::hash_map::Entry;
 use std::fmt::Write;
 
 use foldhash::HashMap;
@@ -20,11 +19,15 @@ use crate::tensor::value::{Elements, Misfit, element_count};
 /// How many bytes one range may make by repeating the last value of a short typed field.
 const REPEAT_ALLOWANCE_BYTES: usize = 64 << 20;
 
+const LARGE_ELEMENTS: i64 = 256;
+
 pub struct Tensors {
     keep_values: bool,
     values: TensorValueBuilder<'static>,
-    /// Forward and backward passes often record the same tensor, so each hash is measured and stored once.
-    by_hash: HashMap<u128, (i64, Option<Stats>)>,
+    /// Forward and backward passes often record the same tensor, so each hash is stored once.
+    by_hash: HashMap<u128, i64>,
+    /// By value ID. Small tensors come by the million, and are quicker to measure again than to remember.
+    large_stats: HashMap<i64, Option<Stats>>,
     allowance: usize,
     shape: Vec<Option<i64>>,
     hash: String,
@@ -32,8 +35,8 @@ pub struct Tensors {
 
 impl Tensors {
     pub fn new(keep_values: bool) -> Self {
-        let (values, by_hash, shape, hash) = Default::default();
-        Self { keep_values, values, by_hash, allowance: REPEAT_ALLOWANCE_BYTES, shape, hash }
+        let (values, by_hash, large_stats, shape, hash) = Default::default();
+        Self { keep_values, values, by_hash, large_stats, allowance: REPEAT_ALLOWANCE_BYTES, shape, hash }
     }
 
     pub fn value_count(&self) -> i64 {
@@ -101,14 +104,13 @@ impl Tensors {
         let (layout, outline) = (dtype.layout(), outline(dtype, shape, count, &mut self.shape));
         let hash = elements.hash(dtype, shape);
         let next_id = 2 * self.by_hash.len() as i64;
-        let (value_id, stats) = match self.by_hash.entry(hash) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => {
-                if self.keep_values {
-                    store(&mut self.values, next_id, dtype, shape, elements);
-                }
-                *new.insert((next_id, measure(layout, elements)))
-            }
+        let value_id = *self.by_hash.entry(hash).or_insert(next_id);
+        if value_id == next_id && self.keep_values {
+            store(&mut self.values, value_id, dtype, shape, elements);
+        }
+        let stats = match count {
+            ..LARGE_ELEMENTS => measure(layout, elements),
+            _ => *self.large_stats.entry(value_id).or_insert_with(|| measure(layout, elements)),
         };
         self.hash.clear();
         let _ = write!(self.hash, "{hash:032x}");

@@ -70,7 +70,11 @@ impl<'a> Traces<'a> {
     fn site(&mut self, trace: &event::Trace) -> Site {
         let names = [trace.key.graph_id, trace.key.op_name, trace.key.device_name];
         let numbers = [trace.key.output_slot, trace.key.mode, tensor_id(trace)];
-        let hash = self.hasher.hash_one((names[0], names[1], numbers[0], numbers[2]));
+        // An ID all but settles which tensor it is, and is quicker to hash than the names.
+        let hash = match numbers[2] {
+            id @ 1.. => self.hasher.hash_one((id, names[1].len())),
+            _ => self.hasher.hash_one(trace.key),
+        };
         let is_same = |known: &KnownSite| known.numbers == numbers && known.names.iter().map(|name| &**name).eq(names);
         if let Some(known) = self.sites.find(hash, is_same) {
             return known.site;

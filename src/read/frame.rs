@@ -1,6 +1,7 @@
 //! One TFRecord: a length, its checksum, the payload, and the payload's checksum.
 
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
 pub const HEADER_BYTES: usize = 12;
 pub const FOOTER_BYTES: usize = 4;
@@ -29,7 +30,14 @@ impl Header {
 
     #[inline]
     pub fn is_sound(self) -> bool {
-        self.length <= MAX_PAYLOAD_BYTES && masked_crc(&self.length.to_le_bytes()) == self.crc
+        // Most records are short, and looking their checksum up is quicker than computing it.
+        static SHORT: LazyLock<[u32; 2048]> =
+            LazyLock::new(|| std::array::from_fn(|length| masked_crc(&(length as u64).to_le_bytes())));
+        match SHORT.get(self.length as usize) {
+            _ if self.length > MAX_PAYLOAD_BYTES => false,
+            Some(crc) => *crc == self.crc,
+            None => masked_crc(&self.length.to_le_bytes()) == self.crc,
+        }
     }
 
     /// The length of the whole record.

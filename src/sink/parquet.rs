@@ -41,13 +41,13 @@ impl Format {
         for (leaf, column) in descriptor.columns().iter().zip(table.columns()) {
             let path = || leaf.path().clone();
             // Floats get no statistics, which leave NaN out and make some readers skip the rows that have one.
-            if matches!(column.storage, Storage::Filtered | Storage::Rising) && leaf.max_rep_level() == 0 {
+            if matches!(column.storage, Storage::Filtered | Storage::Delta) && leaf.max_rep_level() == 0 {
                 properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
             }
             let has_dictionary = matches!(column.storage, Storage::Repeating | Storage::Filtered);
             properties = properties.set_column_dictionary_enabled(path(), has_dictionary);
             properties = match (column.storage, leaf.physical_type()) {
-                (Storage::Rising, PhysicalType::INT32 | PhysicalType::INT64) => {
+                (Storage::Delta, PhysicalType::INT32 | PhysicalType::INT64) => {
                     properties.set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED)
                 }
                 (Storage::Raw, _) => properties.set_column_compression(path(), Compression::UNCOMPRESSED),

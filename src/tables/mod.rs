@@ -30,9 +30,9 @@ pub enum Storage {
     /// The same, with statistics so that readers can skip row groups.
     Filtered,
     /// Counters and times: deltas, with statistics.
-    Rising,
-    /// Values that seldom repeat.
-    Unique,
+    Delta,
+    /// Values that seldom repeat, and small integers, which are quicker to compress than to look up.
+    Plain,
     /// Tensor bytes, which compress too little to be worth the time.
     Raw,
 }

@@ -60,7 +60,7 @@ columns! {
     /// One row per source file that the dump embeds.
     struct SourceFile<'a> by SourceFileBuilder in SourceFiles {
         /// The file's ID.
-        file_id: i64 => Rising,
+        file_id: i64 => Delta,
         /// The set that holds it.
         file_set: i32,
         /// The host that read it.
@@ -68,13 +68,13 @@ columns! {
         /// Its path on that host.
         file_path: Option<&'a str>,
         /// Its text. Empty when TensorFlow could not read the file, and null under `--no-source`.
-        lines: Option<&'a [&'a str]> => Unique,
+        lines: Option<&'a [&'a str]> => Plain,
     }
 
     /// One row per distinct place in the source that some stack passes through.
     struct StackFrame<'a> by StackFrameBuilder in StackFrames {
         /// The frame's ID.
-        frame_id: i64 => Rising,
+        frame_id: i64 => Delta,
         /// Its row in `source_files`.
         file_id: Option<i64>,
         /// The file's path.
@@ -130,7 +130,7 @@ columns! {
         /// The graph in which it was first traced, which need not be the one that calls it.
         outer_graph_id: Option<&'a str>,
         /// When it was first seen.
-        time: Option<Time> => Rising,
+        time: Option<Time> => Delta,
     }
 
     /// A stack, and the innermost frame of the user's code on it.
@@ -158,31 +158,31 @@ columns! {
     /// One row per op created in a graph.
     struct Op<'a> by OpBuilder in Ops {
         /// The op's ID.
-        op_id: i64 => Rising,
+        op_id: i64 => Delta,
         /// The set that holds its record.
         file_set: i32,
         /// When it was created.
-        time: Option<Time> => Rising,
+        time: Option<Time> => Delta,
         graph: Shared<InGraph<'a>>,
         /// Its name, which is unique only within the graph.
-        op_name: Option<&'a str> => Unique,
+        op_name: Option<&'a str> => Plain,
         /// Its type, such as `MatMul`.
         op_type: Option<&'a str>,
         /// How many outputs it has.
         num_outputs: Option<i32>,
         /// Its inputs, as `<op>:<slot>`.
-        input_names: &'a [&'a str] => Unique,
+        input_names: &'a [&'a str] => Plain,
         /// The debugger's IDs for its outputs.
-        output_tensor_ids: &'a [i32] => Rising,
+        output_tensor_ids: &'a [i32] => Delta,
         origin: Shared<Origin<'a>>,
         /// The name up to its last slash, which is usually the layer.
         scope: Option<&'a str>,
         /// A name that is the same in another run of the program: graph names without counters, op name and type.
-        op_key: &'a str => Unique,
+        op_key: &'a str => Plain,
         /// For a gradient op, the op that it differentiates, when only one fits.
-        forward_op_id: Option<i64> => Rising,
+        forward_op_id: Option<i64> => Delta,
         /// For an HLO instruction that calls computations, such as a fusion, their graphs.
-        called_graph_ids: Option<&'a [&'a str]> => Unique,
+        called_graph_ids: Option<&'a [&'a str]> => Plain,
         /// For an HLO instruction, the name of the JAX or TensorFlow op that it comes from.
         lowered_from: Option<&'a str>,
     }
@@ -190,15 +190,15 @@ columns! {
     /// One row per edge of a graph.
     struct OpInput<'a> by OpInputBuilder in OpInputs {
         /// The consumer.
-        op_id: i64 => Rising,
+        op_id: i64 => Delta,
         /// Which of its inputs this is.
         input_index: i32,
         /// The producer's name.
-        source_name: &'a str => Unique,
+        source_name: &'a str => Plain,
         /// The producer's output. Null for a control edge.
         source_slot: Option<i32>,
         /// The producer, unless it has no record, as with calls of nested functions.
-        source_op_id: Option<i64> => Rising,
+        source_op_id: Option<i64> => Delta,
     }
 
     /// One row per device that an eager op used.

@@ -1,7 +1,6 @@
 import pytest
-from support import DATA
-
 import tfdbg2parquet
+from support import DATA
 
 
 @pytest.fixture(scope="session")

@@ -61,7 +61,10 @@ def assert_matches_reader(dataset, run, dump):
             assert_tensor(dataset, row, row["mode"], trace.debug_tensor_value, value)
         for row, digest in zip(rows("executions"), reader.executions(digest=True), strict=True):
             execution = reader.read_execution(digest)
-            assert (row["op_type"], row["input_tensor_ids"]) == (execution.op_type, list(execution.input_tensor_ids))
+            assert (row["op_type"], row["input_tensor_ids"]) == (
+                execution.op_type,
+                list(execution.input_tensor_ids or []),
+            )
             assert stacks[row["stack_id"]] == list(reader.read_execution_stack_trace(execution)[1])
             if execution.num_outputs == 1 and (output := outputs[row["execution_index"], 0])["element_count"]:
                 vector = (execution.debug_tensor_values or [None])[0]

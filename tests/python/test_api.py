@@ -9,9 +9,8 @@ import threading
 
 import pyarrow.compute as pc
 import pytest
-from support import DATA
-
 import tfdbg2parquet
+from support import DATA
 
 
 def test_table_takes_a_run_columns_and_a_filter(sample):

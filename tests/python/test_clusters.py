@@ -9,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import boto3
 import pytest
+import tfdbg2parquet
 from distributed import Client, LocalCluster
 from support import COMMAND, DATA, ROOT, assert_same_tables, free_port, wait_for
-
-import tfdbg2parquet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*in Dataset.summary")
 SECRET = "not-a-real-secret"
@@ -83,7 +82,9 @@ def test_s3_is_an_input_and_an_output_for_everything(s3, sample):
 def large(tmp_path_factory):
     """A dump whose values need a multipart upload."""
     root = tmp_path_factory.mktemp("large")
-    subprocess.run(["cargo", "run", "-q", "--example", "write_dump", root, "large", "40", "200000"], cwd=ROOT, check=True)
+    subprocess.run(
+        ["cargo", "run", "-q", "--example", "write_dump", root, "large", "40", "200000"], cwd=ROOT, check=True
+    )
     yield root
     shutil.rmtree(root)
 

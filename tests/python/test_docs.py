@@ -5,9 +5,8 @@ import shlex
 import subprocess
 
 import pytest
-from support import COMMAND, DATA, ROOT
-
 import tfdbg2parquet
+from support import COMMAND, DATA, ROOT
 
 
 def blocks(page, language):

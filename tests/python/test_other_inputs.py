@@ -9,10 +9,9 @@ import subprocess
 import grpc
 import numpy as np
 import pytest
+import tfdbg2parquet
 from programs.producers import BIG, FEED
 from support import COMMAND, line_of, run_program, wait_for
-
-import tfdbg2parquet
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +92,7 @@ def test_what_was_acknowledged_survives_a_kill(tmp_path):
         stop(process)
     dataset = tfdbg2parquet.open(tmp_path)
     assert dataset.nan().runs[0]["cause"]["op_name"] == "layer/log"
-    assert dataset.sql("select count(*), count(call_key) from executions").fetchone() == (3, 0)
+    assert dataset.sql("select count(*), count(call_key) from executions").fetchall()[0] == (3, 0)
     assert dataset.table("tensor_values").num_rows == 0
 
 
@@ -119,17 +118,17 @@ def test_the_listener_answers_what_it_cannot_parse(tmp_path):
 def test_stacks_are_outermost_first(produce, tmp_path, form, kind, op_type):
     dataset = tfdbg2parquet.convert(produce(form), tmp_path)
     assert [(run["kind"], run["problem_count"]) for run in dataset.runs().runs] == [(kind, 0)]
-    op_name, stack_id = dataset.sql("select op_name, stack_id from ops where op_type = $1", [op_type]).fetchone()
+    op_name, stack_id = dataset.sql("select op_name, stack_id from ops where op_type = $1", [op_type]).fetchall()[0]
     lines = [frame["line"] for frame in dataset.stack(op_name).ops[0]["traceback"]]
     assert lines[-2:] == [line_of("producers.py", f"# the {which} frame") for which in ("outer", "inner")]
-    depths = dataset.sql("select list(depth) from stacks where stack_id = $1", [stack_id]).fetchone()[0]
+    depths = dataset.sql("select list(depth) from stacks where stack_id = $1", [stack_id]).fetchall()[0][0]
     assert depths == list(range(len(depths)))
 
 
 def test_a_fusion_leads_to_the_lines_that_it_fused(produce, tmp_path):
     query = """select list(distinct fused.user_line) from ops fusion join ops fused
         on list_contains(fusion.called_graph_ids, fused.graph_id) where fusion.op_type = 'fusion'"""
-    (lines,) = tfdbg2parquet.convert(produce("hlo"), tmp_path).sql(query).fetchone()
+    (lines,) = tfdbg2parquet.convert(produce("hlo"), tmp_path).sql(query).fetchall()[0]
     assert line_of("producers.py", "# the inner frame") in lines
 
 
@@ -143,5 +142,7 @@ def test_damage_becomes_a_problem_row(produce, tmp_path, form):
             content = bytearray(file.read_bytes())
             content[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
             file.write_bytes(content[: len(content) // 2] if attempt == 0 else content)
-        severities |= set(tfdbg2parquet.convert(copy, tmp_path / f"out{attempt}").table("problems")["severity"].tolist())
+        severities |= set(
+            tfdbg2parquet.convert(copy, tmp_path / f"out{attempt}").table("problems")["severity"].to_pylist()
+        )
     assert "error" in severities

@@ -1,10 +1,9 @@
 """`nan` on programs whose fault is known."""
 
 import pytest
+import tfdbg2parquet
 from programs.planted import PROGRAMS
 from support import run_program
-
-import tfdbg2parquet
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,8 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pytest
-from support import DATA, ROOT, TABLES
-
 import tfdbg2parquet
+from support import DATA, ROOT, TABLES
 
 RUN_IDS = ["00123456", "12e45678", "0b101010"]
 READERS = {
@@ -62,11 +61,11 @@ def test_filters_find_rows_with_nan(tmp_path):
         by_pandas = pd.read_parquet(tmp_path / "traces", filters=[(column, ">", bound)])
         by_polars = pl.scan_parquet(tmp_path / "traces").filter(pl.col(column) > bound).collect()
         assert want > 0
-        assert (by_duckdb.fetchone()[0], len(by_pandas), len(by_polars)) == (want, want, want)
+        assert (by_duckdb.fetchall()[0][0], len(by_pandas), len(by_polars)) == (want, want, want)
 
 
 def test_views_work_from_a_moved_directory(sample, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(sample.path, tmp_path / "run_id=7"))
     connection = duckdb.connect().execute((tmp_path / "run_id=7/views.sql").read_text())
     query = "select min(call), typeof(any_value(run_id)) from traces where nan_count > 0"
-    assert connection.sql(query).fetchone() == (12, "VARCHAR")
+    assert connection.sql(query).fetchall()[0] == (12, "VARCHAR")

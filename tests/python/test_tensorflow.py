@@ -7,11 +7,10 @@ import sys
 import duckdb
 import numpy as np
 import pytest
+import tfdbg2parquet
 from oracle import assert_matches_reader
 from programs import recorded
 from support import COMMAND, PROGRAMS, assert_same_tables, run_program, wait_for
-
-import tfdbg2parquet
 
 
 def record(factory, what):
@@ -73,7 +72,7 @@ def test_a_live_job_can_be_queried_and_ends_as_one_conversion(tmp_path):
         sizes = set()
         while job.poll() is None:
             query = f"select count(*), count(distinct trace_index) from '{out}/traces/*/*.parquet'"
-            rows, distinct = duckdb.connect().sql(query).fetchone()
+            rows, distinct = duckdb.connect().sql(query).fetchall()[0]
             assert rows == distinct
             sizes.add(rows)
         assert len(sizes) > 1

@@ -113,4 +113,4 @@ fn format_version_1_opens_whole_and_can_be_updated() {
     assert_eq!(out.rows(Table::Traces, ""), traces);
 }
 
-const FORMAT_1_ROWS: [usize; 15] = [0; 15];
+const FORMAT_1_ROWS: [usize; 15] = [1, 1, 47, 181, 1611, 2, 67, 75, 1, 24, 22, 820, 20, 0, 0];

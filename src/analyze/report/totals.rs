@@ -158,7 +158,12 @@ impl Totals {
         for (&op, sums) in &traces.ops {
             let op = &program.ops[op];
             let forward = op.forward.map_or(op, |forward| &program.ops[forward]);
-            let scope = crate::names::scope(&forward.name).unwrap_or(&program.graphs[forward.graph].name);
+            // An op's constants and variable reads are named inside it, as in `dense/MatMul/ReadVariableOp`.
+            let mut consumers = forward.consumers.iter().map(|&consumer| &program.ops[consumer]);
+            let owner = consumers
+                .find(|consumer| crate::names::scope(&forward.name) == Some(&consumer.name))
+                .unwrap_or(forward);
+            let scope = crate::names::scope(&owner.name).unwrap_or(&program.graphs[forward.graph].name);
             let layer: Vec<&str> = scope.split('/').filter(|name| *name != "gradient_tape").take(2).collect();
             totals.layers.entry(layer.join("/")).or_default().add(sums);
             totals.count_line(&op.user, sums.tensors);

@@ -1,7 +1,7 @@
 """Makes the inputs that are not Debugger V2 dumps, with their real producers.
 
-    python producers.py v1|shared_v1|saved_model|meta_graph|hlo|hlo_gzip DIR
-    python producers.py grpc|gated HOST:PORT
+python producers.py v1|shared_v1|saved_model|meta_graph|hlo|hlo_gzip DIR
+python producers.py grpc|gated HOST:PORT
 """
 
 import os

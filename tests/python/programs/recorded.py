@@ -1,9 +1,9 @@
 """Records dumps for comparison with TensorFlow's own reader.
 
-    python recorded.py modes OUT_DIR        one dump of the same program in each mode
-    python recorded.py dtypes OUT_DIR       one tensor of each type
-    python recorded.py calls OUT_DIR        calls whose tensors have 100 + <number of the call> elements
-    python recorded.py live OUT_DIR SECONDS a job that keeps writing, and goes NaN at its end
+python recorded.py modes OUT_DIR        one dump of the same program in each mode
+python recorded.py dtypes OUT_DIR       one tensor of each type
+python recorded.py calls OUT_DIR        calls whose tensors have 100 + <number of the call> elements
+python recorded.py live OUT_DIR SECONDS a job that keeps writing, and goes NaN at its end
 """
 
 import contextlib
