@@ -60,6 +60,10 @@ impl SourceText {
         (0..self.line_ends.len()).filter_map(|index| self.line(index))
     }
 
+    pub fn contains(&self, words: &str) -> bool {
+        self.text.contains(words)
+    }
+
     pub fn bytes(&self) -> usize {
         self.text.len()
     }

@@ -5,6 +5,8 @@
 //! were lost. A source record is written just before the first frame that uses it, and that frame, its
 //! anchor, carries its true index.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 
 use super::stacks::{Frame, Program, Source, Stack};
@@ -25,23 +27,33 @@ pub fn assign_sources(program: &mut Program, all_stacks: impl FnOnce() -> Result
     if assign_by_path(sources, frames) || assign_by_position(sources, frames) {
         return Ok(Vec::new());
     }
-    let (numberings, mut owners) = find_numberings(sources, frames);
-    if numberings.len() > 1 {
-        spread_owners(&mut owners, frame_by_key, &all_stacks()?);
-    }
+    let (numberings, owners) = find_numberings(sources, frames);
+    let is_single = numberings.len() == 1;
+    let groups = group_frames(frames.len(), frame_by_key, &if is_single { Vec::new() } else { all_stacks()? });
+    // Threads that start together make numberings that cannot be told apart, so a group can have several.
+    let mut owners_of_group: HashMap<usize, BTreeSet<usize>> = HashMap::default();
+    owners.iter().zip(&groups).for_each(|(owner, &group)| owners_of_group.entry(group).or_default().extend(owner));
+    let every_owner = (0..numberings.len()).collect();
     let mut ambiguous = Vec::new();
-    for (at, (frame, owner)) in frames.iter_mut().zip(owners).enumerate() {
-        let possible = owner.map_or(&numberings[..], |owner| &numberings[owner..=owner]);
-        let fits = possible.iter().filter_map(|numbering| numbering.sources.get(&frame.spot.file_index).copied());
-        let fits: Vec<usize> =
-            fits.filter(|&source| possible.len() == 1 || sources[source].time <= frame.time).collect();
+    for (at, frame) in frames.iter_mut().enumerate() {
+        let possible = Some(&owners_of_group[&groups[at]]).filter(|owners| !owners.is_empty()).unwrap_or(&every_owner);
+        let fits = possible.iter().filter_map(|&owner| numberings[owner].sources.get(&frame.spot.file_index).copied());
+        let fits: Vec<usize> = fits.filter(|&source| is_single || could_hold(&sources[source], frame)).collect();
         if fits.iter().all(|&source| sources[source].text.path == sources[fits[0]].text.path) {
-            frame.source = fits.last().copied();
+            frame.source =
+                fits.iter().copied().find(|&source| sources[source].time <= frame.time).or(fits.first().copied());
         } else {
             ambiguous.push(at);
         }
     }
     Ok(ambiguous)
+}
+
+/// Whether a file has the frame's line and defines its function, as far as its text tells.
+fn could_hold(source: &Source, frame: &Frame) -> bool {
+    let (text, function) = (&source.text, &frame.spot.func);
+    let has_line = || frame.line().is_some_and(|line| text.line(line as usize - 1).is_some());
+    text.bytes() == 0 || (has_line() && (function.starts_with('<') || text.contains(&format!("def {function}"))))
 }
 
 /// Imported frames name their file.
@@ -127,20 +139,24 @@ fn anchor(sources: &[Source], at: usize, frames: &[Frame]) -> Option<usize> {
     next.is_none_or(|next| frame.time <= next.time).then_some(found)
 }
 
-/// Each enabling gives frames its own IDs, so the frames of one stack share a numbering.
-fn spread_owners(owners: &mut [Option<usize>], frame_by_key: &HashMap<u64, usize>, stacks: &[Stack]) {
-    let mut pending: Vec<Vec<usize>> = stacks
-        .iter()
-        .map(|stack| stack.frame_keys.iter().filter_map(|key| frame_by_key.get(key).copied()).collect())
-        .collect();
-    // All the stacks of an enabling end in the same frames of the debugger, so a few rounds reach them all.
-    for _ in 0..4 {
-        pending.retain(|frames| {
-            let known: HashSet<usize> = frames.iter().filter_map(|&frame| owners[frame]).collect();
-            if known.len() == 1 {
-                frames.iter().for_each(|&frame| owners[frame] = known.iter().next().copied());
-            }
-            known.is_empty()
-        });
+/// For each frame, one frame that stands for all those that stacks connect it to.
+///
+/// Each enabling gives frames its own IDs, and all its stacks end in the same frames of the debugger.
+fn group_frames(frame_count: usize, frame_by_key: &HashMap<u64, usize>, stacks: &[Stack]) -> Vec<usize> {
+    fn root(parents: &mut [usize], mut frame: usize) -> usize {
+        while parents[frame] != frame {
+            parents[frame] = parents[parents[frame]];
+            frame = parents[frame];
+        }
+        frame
     }
+    let mut parents: Vec<usize> = (0..frame_count).collect();
+    for stack in stacks {
+        let frames: Vec<usize> = stack.frame_keys.iter().filter_map(|key| frame_by_key.get(key).copied()).collect();
+        for pair in frames.windows(2) {
+            let joined = root(&mut parents, pair[0]);
+            parents[joined] = root(&mut parents, pair[1]);
+        }
+    }
+    (0..frame_count).map(|frame| root(&mut parents, frame)).collect()
 }

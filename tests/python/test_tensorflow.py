@@ -56,6 +56,8 @@ def test_a_call_marked_ok_holds_its_own_traces_only(calls, variant):
         where label = $1 and element_count >= 100 and call is not null group by 1 order by 1"""
     sure = calls.sql(query, [variant]).fetchall()
     assert all(len(steps) == 1 for _, steps in sure)
+    lines = "select distinct user_code from executions join runs using (run_id) where label = $1 and op_type like '__%'"
+    assert "step(x)" in {(code or "").strip() for (code,) in calls.sql(lines, [variant]).fetchall()}
     if variant == "errors":
         assert [step for _, (step,) in sure] == [step for step in range(60) if step % 10 not in (5, 6)]
     elif variant != "threads":
