@@ -94,6 +94,12 @@ impl Health {
         self.counts[2] > 0 || self.counts[3] > 0
     }
 
+    /// Where signs are not counted, a positive infinity among finite elements stands in, since masks are negative.
+    pub(crate) fn has_nonzero_finite(&self) -> bool {
+        let is_mixed = self.counts[3] > 0 && self.counts[0] > self.nonfinite_count();
+        self.count(4).zip(self.count(6)).map_or(is_mixed, |(negative, positive)| negative + positive > 0)
+    }
+
     pub(crate) fn nonfinite_count(&self) -> i64 {
         self.counts[1..4].iter().map(|count| count.max(&0)).sum()
     }
@@ -134,7 +140,12 @@ impl fmt::Display for Health {
                 self.is_bad.map_or("not measured", |is_bad| if is_bad { "NaN or infinite" } else { "finite" }).into(),
             );
         }
-        let size = self.element_count().map(|count| format!("[{count}] "));
-        write!(f, "{}{}{}", self.dtype().unwrap_or_default(), size.unwrap_or_default(), facts.join(", "))
+        let size = self.element_count().map(|count| format!("size {count}"));
+        let outline: Vec<String> = self.dtype().into_iter().chain(size).collect();
+        if outline.is_empty() {
+            f.write_str(&facts.join(", "))
+        } else {
+            write!(f, "{} ({})", facts.join(", "), outline.join(", "))
+        }
     }
 }

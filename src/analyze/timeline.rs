@@ -176,6 +176,11 @@ pub struct Execution {
 }
 
 impl Execution {
+    /// Whether any output was checked for NaN.
+    pub fn is_measured(&self) -> bool {
+        self.outputs.iter().any(|output| output.health.has_inf_or_nan().is_some())
+    }
+
     pub fn site(&self) -> Site {
         let (op_type, user) = (Some(self.op_type.to_string()), (*self.user).clone());
         let site = Site {

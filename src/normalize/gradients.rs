@@ -27,7 +27,9 @@ pub fn link(graphs: &mut Graphs, program: &Program, stacks: &[Stack]) {
     let by_name = |(at, op): (usize, &Op)| Some((at, named_forward(graphs, op, forward_graphs[op.graph])?));
     let mut links: Vec<(usize, usize)> = graphs.ops.iter().enumerate().filter_map(by_name).collect();
     let frames = stacks.iter().filter_map(|stack| Some((stack.id, gradient_frame(program, stack)?))).collect();
-    links.extend(taped_forwards(graphs, &frames));
+    // A tape also builds the gradients of loops and branches, but those ops belong to ops of the body.
+    let is_taped = |&(op, _): &(usize, usize)| forward_graphs[graphs.ops[op].graph] == graphs.ops[op].graph;
+    links.extend(taped_forwards(graphs, &frames).into_iter().filter(is_taped));
     for (op, forward) in links {
         graphs.ops[op].forward = Some(forward);
     }

@@ -35,7 +35,10 @@ impl Dataset {
         let mut sides = [Side::open(&tables[0], programs[0])?, Side::open(&tables[1], programs[1])?];
         let values = [Values::open(&tables[0])?, Values::open(&tables[1])?];
         let (firsts, step, tensor_counts, pool, pipelines) = Default::default();
-        let mut comparison = Comparison { programs, values, tolerance, firsts, step, tensor_counts, pool, pipelines };
+        let modes_differ = tables[0].run.modes != tables[1].run.modes;
+        let untraced = programs.map(|program| program.ops.iter().filter(|_| modes_differ).map(|op| op.key).collect());
+        let mut comparison =
+            Comparison { untraced, programs, values, tolerance, firsts, step, tensor_counts, pool, pipelines };
         comparison.run(&mut sides)?;
 
         let mut firsts: Vec<_> = comparison.firsts.into_values().collect();
@@ -94,6 +97,8 @@ struct Comparison<'a> {
     pool: Bucket,
     /// Likewise those of input pipelines, which prefetch more in one run than in another.
     pipelines: Bucket,
+    /// The keys of each run's ops, when the modes differ. A mode then decides which of them have traces.
+    untraced: [HashSet<u64>; 2],
 }
 
 impl Comparison<'_> {
@@ -222,7 +227,17 @@ impl Comparison<'_> {
 
     fn apparent_kind(&self, pair: &Pair) -> Option<DifferenceKind> {
         use DifferenceKind::{Counts, Dtype, Nonfinite, Structure, Values};
-        let [Some(a), Some(b)] = pair else { return Some(Structure) };
+        let [Some(a), Some(b)] = pair else {
+            let side = usize::from(pair[0].is_none());
+            let key = pair[side].and_then(|row| row.op).map(|op| self.programs[side].ops[op as usize].key);
+            return key.is_none_or(|key| !self.untraced[1 - side].contains(&key)).then_some(Structure);
+        };
+        // The health modes give a constant that holds no floats the summary of an empty tensor.
+        if self.untraced.iter().any(|keys| !keys.is_empty())
+            && [a, b].iter().any(|row| row.health.element_count() == Some(0))
+        {
+            return None;
+        }
         let differ = |a: u64, b: u64| a != b && a != 0 && b != 0;
         let [size, dtype, nonfinite, counts] = a.health.differences(&b.health);
         // Within a tolerance, an element may cross zero.

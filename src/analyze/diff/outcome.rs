@@ -70,11 +70,13 @@ impl fmt::Display for DiffReport {
         let Self { run_a, run_b, tensor_counts: [count, _], .. } = self;
         if self.identical {
             writeln!(f, "runs {run_a} and {run_b} agree in all {count} recorded tensors")?;
-            let caveat = "  Values were not compared. To compare them, record both runs in FULL_TENSOR mode.";
-            return if self.values_compared { Ok(()) } else { writeln!(f, "{caveat}") };
+        } else {
+            writeln!(f, "runs a = {run_a} and b = {run_b} differ. The first difference of each kind, earliest first:")?;
         }
-        writeln!(f, "runs a = {run_a} and b = {run_b} differ. The first difference of each kind, earliest first:")?;
-        self.first_by_kind.iter().try_for_each(|difference| write!(f, "\n{difference}"))
+        self.first_by_kind.iter().try_for_each(|difference| write!(f, "\n{difference}"))?;
+        let caveat =
+            "Values were not compared, and can part before counts do. Record both runs as FULL_TENSOR for that.";
+        if self.values_compared { Ok(()) } else { writeln!(f, "\n{caveat}") }
     }
 }
 
@@ -91,8 +93,11 @@ impl fmt::Display for Difference {
             (None, Some((a, b))) => writeln!(f, "  a: {a}\n  b: {b}")?,
             (None, None) => {}
         }
-        self.magnitude.iter().try_for_each(|Magnitude { differing_count, first_index, first_values: [a, b], max_abs_difference }| {
-            writeln!(f, "  {differing_count} elements differ, by up to {max_abs_difference:.3e}; element {first_index} is {a:?} in a and {b:?} in b")
-        })
+        self.magnitude.iter().try_for_each(
+            |Magnitude { differing_count, first_index, first_values: [a, b], max_abs_difference }| {
+                writeln!(f, "  element {first_index} is {a:?} in a and {b:?} in b")?;
+                writeln!(f, "  differing elements: {differing_count}, by up to {max_abs_difference:.3e}")
+            },
+        )
     }
 }

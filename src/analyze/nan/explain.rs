@@ -55,6 +55,7 @@ impl Explainer<'_> {
         Ok(Cause {
             site,
             device_name,
+            output_slot: root.step.tensor.slot,
             output: root.step.tensor.health,
             inputs: names
                 .into_iter()
@@ -130,6 +131,11 @@ impl Explainer<'_> {
         let mut path: Vec<_> =
             trails.map(|trail| PathStep { site: self.site(&trail.step), health: Some(*trail.health()) }).collect();
         path.reverse();
+        // Placeholders and the call's own output only repeat the step before them.
+        let is_copy = |step: &PathStep| {
+            step.site.op_type.as_deref().is_some_and(|name| name == "Placeholder" || name.starts_with("__"))
+        };
+        path.dedup_by(|step, _| is_copy(step));
         path.extend(harm.update.clone().map(|site| PathStep { site, health: None }));
         path
     }

@@ -66,7 +66,9 @@ pub struct Cause {
     pub site: Site,
     /// Its device.
     pub device_name: Option<String>,
-    /// Its output.
+    /// Which of its outputs is not finite.
+    pub output_slot: Option<i32>,
+    /// That output.
     pub output: Health,
     /// Its inputs.
     pub inputs: Vec<InputHealth>,
@@ -120,10 +122,18 @@ pub struct Harmless {
     pub is_deliberate: bool,
 }
 
+impl PathStep {
+    /// An update is shown by its name, which may say what variable it writes.
+    fn name(&self) -> String {
+        let Site { op_type, op_name, .. } = &self.site;
+        op_name.clone().filter(|_| self.health.is_none()).or(op_type.clone()).unwrap_or("?".into())
+    }
+}
+
 impl InputHealth {
     pub(crate) fn describe(&self) -> String {
         match self.health {
-            Some(Health::UNMEASURED) => "not measured, but finite going by other ops".into(),
+            Some(Health::UNMEASURED) => "not measured, but other ops show that it is finite".into(),
             health => health.unwrap_or(Health::UNMEASURED).to_string(),
         }
     }
@@ -134,6 +144,10 @@ impl Finding {
         let (explanation, cause, suspect, reached, path, advice) = Default::default();
         let (run_id, label) = (run.run_id.clone(), run.label.clone());
         Self { run_id, label, verdict: Verdict::Unknown, explanation, cause, suspect, reached, path, harmless, advice }
+    }
+
+    pub(super) fn doubt(&mut self, explanation: String, advice: &str) {
+        (self.verdict, self.explanation, self.advice) = (Verdict::Unknown, explanation, Some(advice.into()));
     }
 
     /// The first and last steps of the path. `None` stands for those between.
@@ -165,7 +179,8 @@ impl fmt::Display for Cause {
         for input in &self.inputs {
             row("input", Some(format!("{}: {}", input.name, input.describe())))?;
         }
-        row("output", Some(self.output.to_string()))
+        let slot = self.output_slot.filter(|slot| *slot > 0).map(|slot| format!("slot {slot}: ")).unwrap_or_default();
+        row("output", Some(format!("{slot}{}", self.output)))
     }
 }
 
@@ -175,9 +190,7 @@ impl fmt::Display for Finding {
         writeln!(f, "  {}", self.explanation)?;
         self.advice.iter().try_for_each(|advice| writeln!(f, "  {advice}"))?;
         if let Some(cause) = self.cause.as_ref().or(self.suspect.as_ref()) {
-            let name = |step: Option<&PathStep>| {
-                step.map_or("...".into(), |step| step.site.op_type.clone().unwrap_or("?".into()))
-            };
+            let name = |step: Option<&PathStep>| step.map_or("...".into(), |step| step.name());
             let path: Vec<String> = self.short_path().into_iter().map(name).collect();
             writeln!(f, "\n{cause}  path      {}", path.join(" > "))?;
             if !cause.traceback.is_empty() {

@@ -15,9 +15,9 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use self::explain::Explainer;
-use self::finding::{Finding, NanReport, Verdict};
-use self::search::Search;
-use self::semantics::Semantics;
+use self::finding::{Finding, Harmless, NanReport, Verdict};
+use self::search::{Harm, Search};
+use self::semantics::{Role, Semantics};
 use self::structure::Structure;
 use self::trail::Start;
 use super::dataset::{Dataset, Problem, RunTables};
@@ -32,6 +32,7 @@ use crate::tables::Table;
 const RECORD_AGAIN: &str = "Record it again with tf.debugging.experimental.enable_dump_debug_info(dump_root, \
     tensor_debug_mode=\"FULL_HEALTH\", circular_buffer_size=-1), called before the model is built, with no op_regex or \
     tensor_dtypes and with jit_compile=False.";
+const NOTHING_SEEN: &str = "Nothing harmful is in the dump, but";
 const SHOW_INPUT: &str = "To measure that input, pass it through an op first, such as `x = x * 1`, and record again.";
 
 impl Dataset {
@@ -63,65 +64,79 @@ pub fn find(tables: &RunTables, traceback: &TracebackOptions, is_live: bool) -> 
 
     let explainer = Explainer { tables, program: &program, traceback };
     let mut finding = Finding::new(&tables.run, explainer.harmless(&search.judge, harm.as_ref()));
-    let Some(harm) = harm else {
-        let doubt = match gap {
-            _ if search.measured_count == 0 => Some(why_unmeasured(tables)),
-            Some(gap) => Some(format!("Nothing harmful is in the dump, but it is incomplete. {}", gap.message)),
-            None => untraced_op(&search, &structure, tables).map(|op| format!("Nothing harmful is in the dump, but {} ran without a trace, so a filter or its dtype hides some values.", program.site(op))),
-        };
-        finding.advice = doubt.as_ref().map(|_| RECORD_AGAIN.into());
-        (finding.verdict, finding.explanation) = match doubt {
-            Some(doubt) => (Verdict::Unknown, doubt),
-            None if finding.harmless.is_empty() => (Verdict::Clean, "Every measured tensor is finite.".into()),
-            None => (
-                Verdict::Clean,
-                "No NaN or infinity reached a variable or a result, other than those that were put there.".into(),
-            ),
-        };
-        return Ok(finding);
-    };
+    match (harm, gap) {
+        (Some(harm), _) => blame(&mut finding, &harm, &explainer, gap.is_some())?,
+        (None, _) if search.measured_count == 0 => finding.doubt(why_unmeasured(tables), RECORD_AGAIN),
+        (None, Some(gap)) => finding.doubt(format!("{NOTHING_SEEN} it is incomplete. {}", gap.message), RECORD_AGAIN),
+        (None, None) => match untraced_op(&search, &structure, tables).map(|op| program.site(op)) {
+            Some(site) => finding.doubt(format!("{NOTHING_SEEN} a filter or its dtype hides {site}."), RECORD_AGAIN),
+            None => acquit(&mut finding, tables.run.call_count),
+        },
+    }
+    Ok(finding)
+}
 
+fn acquit(finding: &mut Finding, call_count: i64) {
+    finding.verdict = Verdict::Clean;
+    finding.explanation = match &finding.harmless[..] {
+        [] => "Every measured tensor is finite.".into(),
+        _ => "No NaN or infinity reached a variable or a result, apart from masks and constants.".into(),
+    };
+    let is_persistent =
+        |item: &&Harmless| !item.is_deliberate && call_count >= 10 && 4 * item.count as i64 > 3 * call_count;
+    if let Some(Harmless { site, count, .. }) = finding.harmless.iter().find(is_persistent) {
+        finding.explanation += &format!(
+            " But it happened {count} times in {call_count} calls, first at {site}. If loss scaling skips those steps, the model is not learning."
+        );
+    }
+}
+
+fn blame(finding: &mut Finding, harm: &Harm, explainer: &Explainer, has_gaps: bool) -> Result<()> {
     let root = &harm.trail.root;
     let (mut cause, health) = (explainer.cause(root)?, root.step.tensor.health);
-    let value = if health.has_nan() {
-        "a NaN"
-    } else if health.has_inf() {
-        "an infinity"
-    } else {
-        "a NaN or infinity"
+    let value = match (health.has_nan(), health.has_inf()) {
+        (true, _) => "a NaN",
+        (false, true) => "an infinity",
+        (false, false) => "a NaN or infinity",
     };
     let reached = if harm.is_variable { "variable" } else { "result" };
-    (finding.reached, finding.path) = (Some(reached), explainer.path(&harm));
+    (finding.reached, finding.path) = (Some(reached), explainer.path(harm));
     // A batch that is fetched eagerly belongs to the call that it is given to.
     if let (Start::Data, None, Some(next)) = (root.start, cause.site.call, finding.path.get(1)) {
         (cause.site.tf_function, cause.site.call) = (next.site.tf_function.clone(), next.site.call);
     }
-    match root.start {
+    let site = &cause.site;
+    let is_variable_read = Semantics::of(site.op_type.as_deref().unwrap_or_default()).role == Role::ReadsVariable;
+    let has_bad_input = root.inputs.iter().flatten().any(|input| input.is_bad());
+    (finding.verdict, finding.explanation) = match root.start {
         Start::Unclear(reason) => {
-            finding.explanation =
-                format!("The first sign of {value} that reached a {reached} is at {}: {reason}.", cause.site);
-            finding.advice = Some(if reason == trail::UNSEEN { SHOW_INPUT } else { RECORD_AGAIN }.into());
+            let advice = if reason == trail::UNSEEN { SHOW_INPUT } else { RECORD_AGAIN };
+            finding
+                .doubt(format!("The first sign of {value} that reached a {reached} is at {site}: {reason}."), advice);
             finding.suspect = Some(cause);
+            return Ok(());
         }
-        start => {
-            (finding.verdict, finding.explanation) = match start {
-                Start::Data => (
-                    Verdict::Input,
-                    format!(
-                        "The data brought in {value}, which reached a {reached}. It is first seen at {}.",
-                        cause.site
-                    ),
-                ),
-                _ => (Verdict::Origin, format!("{} made {value} that reached a {reached}.", cause.site)),
-            };
-            if gap.is_some() {
-                finding.explanation +=
-                    " Records are missing, so this may not be the first time, and calls count from the first one kept.";
-            }
-            finding.cause = Some(cause);
+        Start::Data if is_variable_read => {
+            (Verdict::Input, format!("A variable already held {value} when {site} first read it."))
         }
+        Start::Data => (
+            Verdict::Input,
+            format!("The data brought in {value}, which reached a {reached}. It is first seen at {site}."),
+        ),
+        _ if has_bad_input => {
+            (Verdict::Origin, format!("{site} turned a mask or constant into {value} that reached a {reached}."))
+        }
+        _ => (Verdict::Origin, format!("{site} made {value} that reached a {reached}.")),
+    };
+    if harm.spoils_variables && !harm.is_variable {
+        finding.explanation += " Variables were spoiled too.";
     }
-    Ok(finding)
+    if has_gaps {
+        finding.explanation +=
+            " Records are missing, so this may not be the first time, and calls count from the first one kept.";
+    }
+    finding.cause = Some(cause);
+    Ok(())
 }
 
 fn hides_records(problem: &Problem) -> bool {

@@ -39,6 +39,17 @@ impl<'a> Structure<'a> {
                 .any(|scope| matches!(crate::names::without_last_counter(scope), "gradients" | "gradient_tape"))
     }
 
+    /// Whether no function encloses the graph.
+    pub fn is_outermost(&self, graph: usize) -> bool {
+        self.program.graphs[graph].outer.is_none_or(|outer| self.program.graphs[outer].name.is_empty())
+    }
+
+    /// A Debugger V2 dump does not say what a session fetches, but a tensor that no op reads ran for that.
+    pub fn is_fetched(&self, op: usize) -> bool {
+        let op = &self.program.ops[op];
+        op.consumers.is_empty() && self.program.graphs[op.graph].name.is_empty()
+    }
+
     /// Whether its value can leave the graph: it goes to an op that has no record, or that is never traced.
     pub fn can_leave(&self, op: usize) -> bool {
         let consumers = &self.program.ops[op].consumers;

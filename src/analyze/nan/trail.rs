@@ -43,6 +43,12 @@ pub enum Input {
     Lost,
 }
 
+impl Input {
+    pub fn trail(&self) -> Option<&Rc<Trail>> {
+        if let Self::Bad(trail) = self { Some(trail) } else { None }
+    }
+}
+
 /// What the start of a trail is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Start {
@@ -101,7 +107,7 @@ pub const LOST: &str = "the records that would show its inputs are missing";
 impl Judge {
     pub fn judge(&mut self, step: Step, semantics: Semantics, inputs: &[Input]) -> Rc<Trail> {
         let health = step.tensor.health;
-        let bad = inputs.iter().filter_map(|input| if let Input::Bad(trail) = input { Some(trail) } else { None });
+        let bad = inputs.iter().filter_map(Input::trail);
         let likeliest = bad
             .filter(|trail| trail.can_explain(&health))
             .max_by_key(|trail| (trail.rank(&health), std::cmp::Reverse(trail.root.step.order)));
@@ -145,6 +151,8 @@ impl Judge {
         let data = if self.has_gaps { Start::Unclear(LOST) } else { Start::Data };
         match semantics.role {
             Role::Constant if health.has_nan() && health.element_count() > Some(1) => Start::Data,
+            // A mask holds nothing but zeros beside its infinities.
+            Role::Constant if health.has_nonzero_finite() => Start::Data,
             Role::Constant => Start::Deliberate,
             Role::ReadsVariable
                 if !health.has_nan()
@@ -207,4 +215,9 @@ fn start_from_unseen(health: &Health, semantics: Semantics, inputs: &[Input]) ->
 pub fn extend(parent: &Rc<Trail>, step: Step) -> Rc<Trail> {
     let previous = if parent.length < MAX_STEPS { Some(parent.clone()) } else { parent.previous.clone() };
     Rc::new(Trail { root: parent.root.clone(), step, previous, length: parent.length + 1 })
+}
+
+/// The first of the best.
+pub fn first_best<K: Ord>(trails: impl Iterator<Item = Rc<Trail>>, key: impl Fn(&Trail) -> K) -> Option<Rc<Trail>> {
+    trails.min_by_key(|trail| std::cmp::Reverse(key(trail)))
 }
