@@ -317,6 +317,229 @@ def a_filter_hides_the_cause():
     tf.function(lambda x: tf.reduce_sum(tf.math.log(x * 0.0) * 2.0))(normal(2))
 
 
+def mlp(*middle, out=1, act=None):
+    return keras.Sequential(
+        [keras.Input((4,)), keras.layers.Dense(3), *middle, keras.layers.Dense(out, activation=act)]
+    )
+
+
+def fit(model, x, y, **kw):
+    model.fit(x, y, batch_size=4, shuffle=False, verbose=0, **kw)
+
+
+@planted("clean")
+def keras_mixed_healthy():
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    model = mlp()
+    model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(), initial_scale=2.0**18), "mse")
+    fit(model, normal(40, 4), normal(40, 1))
+
+
+@planted("origin", "Cast", 6)
+def keras_mixed_input_overflows():
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    x = normal(32, 4)
+    x[25, 0] = 1e5
+    model = mlp()
+    model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(), initial_scale=2.0**17), "mse")
+    fit(model, x, normal(32, 1))
+
+
+@planted("origin", "Sqrt", 1)
+def keras_steps_per_execution():
+    def loss(y, p):
+        root = tf.sqrt(y)  # cause
+        return tf.square(root - p)
+
+    y = np.ones((36, 1), "float32")
+    y[17] = -1
+    model = mlp()
+    model.compile("sgd", loss, steps_per_execution=3)
+    fit(model, normal(36, 4), y)
+
+
+@planted("origin", "RealDiv", 0)
+def keras_adam_no_epsilon():
+    x = normal(8, 4)
+    x[:, 2] = 0
+    model = mlp()
+    model.compile(keras.optimizers.Adam(epsilon=0.0), "mse")
+    fit(model, x, normal(8, 1))
+
+
+@planted("clean", mode="CONCISE_HEALTH")
+def keras_masked_nan_labels_healthy():
+    def loss(y, p):
+        known = ~tf.math.is_nan(y)
+        return tf.square(tf.where(known, y, 0.0) - p) * tf.cast(known, tf.float32)
+
+    y = normal(12, 1)
+    y[::3] = np.nan
+    model = mlp()
+    model.compile(keras.optimizers.Adam(global_clipnorm=1.0), loss)
+    fit(model, normal(12, 4), y, callbacks=[keras.callbacks.EarlyStopping("loss")], epochs=2)
+
+
+@planted("clean")
+def safe_idioms():
+    w = tf.Variable(normal(4, 3))
+
+    @tf.function
+    def step(x, p):
+        with tf.GradientTape() as tape:
+            h = tf.math.l2_normalize(x @ w, 1)
+            loss = tf.reduce_sum(tf.math.xlogy(p, tf.nn.softmax(h))) + tf.reduce_sum(
+                tf.reduce_logsumexp(h + tf.math.log(p), 1)
+            )
+            loss += tf.reduce_sum(tf.pow(h, 2.0)) + tf.reduce_sum(tf.clip_by_value(h, -np.inf, 0.5))
+        g, _ = tf.clip_by_global_norm(tape.gradient(loss, [w]), 1.0)
+        w.assign_sub(0.01 * g[0])
+        return loss, tf.reduce_sum(tf.where(p > 0, p * tf.math.log(p), 0.0))
+
+    for call in range(3):
+        step(normal(2, 4) * (call != 1), np.array([[0.5, 0.5, 0]] * 2, "float32"))
+
+
+@planted("origin", "Log", 3, mode="CURT_HEALTH")
+def kl_beside_harmless():
+    w = tf.Variable(normal(3))
+
+    @tf.function
+    def step(p, keep):
+        with tf.GradientTape() as tape:
+            q = tf.nn.softmax(w)
+            attention = tf.nn.softmax(w + tf.math.log(keep))
+            ratio = tf.where(keep > 0, keep / keep, 0.0)
+            logp = tf.math.log(p)  # cause
+            loss = tf.reduce_sum(p * (logp - tf.math.log(q))) + tf.reduce_sum(attention * ratio)
+        descend(tape, loss, [w])
+        return loss
+
+    for call in range(5):
+        step(np.array([0.5, 0.5, 0] if call == 3 else [0.2, 0.3, 0.5], "float32"), np.array([1, 1, 0], "float32"))
+
+
+@planted("origin", "SqrtGrad", 2, gradient=True)
+def gradient_through_while_and_cond():
+    w = tf.Variable(np.ones(3, "float32"))
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            h = x * w
+            for i in tf.range(3):
+                if i == 1:
+                    h = tf.sqrt(h)  # cause
+                else:
+                    h = h * 1.5
+            loss = tf.reduce_sum(h)
+        descend(tape, loss, [w])
+        return loss
+
+    for call in range(4):
+        step(np.array([1, 2, call != 2], "float32"))
+
+
+@planted("origin", "RealDiv", 2)
+def map_fn_then_scan():
+    @tf.function
+    def step(x):
+        def unit(row):
+            return row / tf.reduce_sum(row)  # cause
+
+        rows = tf.map_fn(unit, x * 2.0)
+        return tf.reduce_mean(tf.scan(lambda a, r: 0.9 * a + r, rows))
+
+    for call in range(4):
+        x = np.ones((4, 3), "float32")
+        x[1] *= call != 2
+        step(x)
+
+
+@planted("origin", "Atanh", 3, mode="CONCISE_HEALTH")
+def four_functions_deep():
+    w = tf.Variable(np.ones(3, "float32"))
+
+    @tf.function
+    def d(x):
+        return tf.atanh(x)  # cause
+
+    c = tf.function(lambda x: d(x * 0.1) + d(tf.clip_by_value(x, -1.0, 1.0)))
+    b = tf.function(lambda x: tf.square(c(x * w)))
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(b(x))
+        descend(tape, loss, [w])
+        return loss
+
+    for call in range(5):
+        step(np.array([0.1, 0.2, 2 if call == 3 else 0.3], "float32"))
+
+
+@planted("origin", "RealDiv")
+def eager_preprocessing_feeds_fit():
+    x = tf.constant(np.c_[normal(8, 3), np.ones(8)].astype("float32"))
+    mean, std = tf.reduce_mean(x, 0), tf.math.reduce_std(x, 0)
+    x = (x - mean) / std  # cause
+    model = mlp()
+    model.compile("sgd", "mse")
+    fit(model, x, normal(8, 1))
+
+
+@planted("clean", mode="FULL_TENSOR")
+def viterbi_healthy():
+    transitions = tf.Variable(np.where(np.triu(np.ones((3, 3))), -1.0, -np.inf).astype("float32"), trainable=False)
+
+    @tf.function
+    def score(emissions):
+        alpha = tf.math.log(tf.one_hot(0, 3))
+        history = tf.TensorArray(tf.float32, 4)
+        for t in tf.range(4):
+            alpha = tf.reduce_max(alpha[:, None] + transitions, 0) + emissions[t]
+            history = history.write(t, alpha)
+        return tf.reduce_max(alpha), tf.argmax(history.stack(), 1)
+
+    for _ in range(3):
+        score(normal(4, 3))
+
+
+@planted("origin", "Log")
+def eager_class_weights_captured():
+    weights = -tf.math.log(tf.constant([0.5, 0.5, 0.0]))  # cause
+    model = mlp(out=3)
+    model.compile("sgd", lambda y, p: tf.reduce_sum(weights * tf.square(y - p), -1))
+    fit(model, normal(8, 4), normal(8, 3))
+
+
+@planted("origin", "Sqrt", 2)
+def accumulate_then_apply_schedule():
+    w, acc = tf.Variable(normal(3)), tf.Variable(np.zeros(3, "float32"))
+    n = tf.Variable(0.0)
+
+    @tf.function
+    def rate():
+        n.assign_add(1.0)
+        return 0.1 * tf.sqrt(1.0 - n / 2.5)  # cause
+
+    @tf.function
+    def accumulate(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.square(x * w))
+        acc.assign_add(tape.gradient(loss, w))
+
+    @tf.function
+    def apply(lr):
+        w.assign_sub(lr * acc)
+        acc.assign(tf.zeros(3))
+
+    for _ in range(4):
+        accumulate(normal(3))
+        accumulate(normal(3))
+        apply(rate())
+
+
 def record(out, name):
     program, settings, _ = PROGRAMS[name]
     keras.utils.set_random_seed(0)

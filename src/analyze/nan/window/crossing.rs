@@ -163,6 +163,13 @@ impl Window<'_> {
         written_from(health, own.iter().chain(self.context.earlier.iter().rev()))
     }
 
+    /// A small eager tensor that a function captures becomes a constant of its graph.
+    pub(super) fn captured_value(&self, health: &Health) -> Option<Rc<Trail>> {
+        let outside = self.context.bad_arguments.iter().chain(self.context.earlier.iter().rev());
+        let mut eager = outside.filter(|trail| trail.step.tensor.op.is_none() && health.has_nonzero_finite());
+        eager.find(|trail| trail.health() == health).cloned()
+    }
+
     pub(super) fn loaded_value(&self, health: &Health) -> Option<Rc<Trail>> {
         loaded_from(health, self.context.earlier, self.structure)
     }

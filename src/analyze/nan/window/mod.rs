@@ -114,7 +114,7 @@ impl<'a> Window<'a> {
         let (health, role) = (self.rows[row].health, self.structure.semantics[op].role);
         let edges = &self.structure.program.ops[op].inputs;
         let source = match role {
-            Role::Constant => None,
+            Role::Constant => self.captured_value(&health),
             Role::ReadsVariable => self.written_value(op, row, &health),
             Role::Loads => self.loaded_value(&health),
             Role::Placeholder | Role::Unwraps => self.copied_value(op, asker, &health),
