@@ -36,11 +36,13 @@ mod convert;
 mod decode;
 mod discover;
 mod error;
+mod ids;
 mod import;
 #[cfg(feature = "listen")]
 mod listen;
 mod names;
 mod normalize;
+mod progress;
 #[cfg(feature = "python")]
 mod python;
 mod read;
@@ -50,6 +52,7 @@ mod tables;
 mod tensor;
 #[doc(hidden)]
 pub mod testing;
+mod text;
 mod writer;
 
 pub use arrow_array::RecordBatch;
@@ -63,11 +66,12 @@ pub use crate::analyze::site::{Site, UserLine};
 pub use crate::analyze::stack::{Neighbour, OpStack, StackReport};
 pub use crate::analyze::traceback::{Frame, Mapping, TracebackOptions};
 pub use crate::convert::follow::follow;
-pub use crate::convert::options::{Options, Progress};
+pub use crate::convert::options::Options;
 pub use crate::convert::summary::{Failure, Outcome, ProblemSummary, RunSummary, Summary};
 pub use crate::convert::{convert, read_batches};
 pub use crate::error::{Error, Result};
 #[cfg(feature = "listen")]
 pub use crate::listen::Listener;
 pub use crate::normalize::problems::Severity;
+pub use crate::progress::Progress;
 pub use crate::tables::{FORMAT_VERSION, Table};

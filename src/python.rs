@@ -14,8 +14,8 @@ use pyo3::types::PyCapsule;
 use serde::Serialize;
 
 use crate::analyze::nan::watch::watch;
-use crate::cli::terminal::printable;
 use crate::tables::views::{escape_glob, read_parquet, views};
+use crate::text::printable;
 use crate::{Error, Options, Result, Table, Tolerance, TracebackOptions};
 
 // As in the command. It serves this module's own allocations only.
@@ -162,7 +162,7 @@ impl Dataset {
     }
 
     fn runs(&self, py: Python) -> Result<(String, String)> {
-        analyze(py, || self.0.runs().map(|runs| (json(&runs), printable(crate::cli::runs_table(&runs)))))
+        analyze(py, || self.0.runs().map(|runs| (json(&runs), printable(crate::analyze::dataset::runs_table(&runs)))))
     }
 
     fn files(&self, py: Python, table: &str, run: Option<&str>) -> Result<Vec<String>> {
@@ -208,8 +208,8 @@ impl Dataset {
         analyze(py, || Ok(answer(&self.0.stack(run, op_name, graph, &frames.options()?)?)))
     }
 
-    fn report(&self, py: Python, run: Option<&str>, frames: Frames) -> Result<String> {
-        analyze(py, || self.0.report(run, &frames.options()?))
+    fn report(&self, py: Python, file: PathBuf, run: Option<&str>, frames: Frames) -> Result<()> {
+        analyze(py, || self.0.write_report(file, run, &frames.options()?))
     }
 }
 

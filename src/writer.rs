@@ -1,10 +1,10 @@
 //! Writes a Debugger V2 file set as TensorFlow does. Importers spool through it, and tests make dumps with it.
 
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use prost::Message;
@@ -64,7 +64,7 @@ impl DumpWriter {
     }
 
     fn channel(&self, suffix: Suffix) -> MutexGuard<'_, Channel> {
-        self.channels[suffix as usize].lock().unwrap_or_else(PoisonError::into_inner)
+        self.channels[suffix as usize].lock()
     }
 
     /// Adds a record to the file that holds its kind.
@@ -93,7 +93,7 @@ impl DumpWriter {
 
     /// A device's ID, which counts from 1. A new device is recorded.
     pub fn device_id(&self, device_name: &str) -> io::Result<i32> {
-        let mut devices = self.devices.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut devices = self.devices.lock();
         if let Some(at) = devices.iter().position(|known| known == device_name) {
             return Ok(at as i32 + 1);
         }

@@ -114,7 +114,7 @@ class Dataset:
 
     def report(self, file: PathArg, run: str | None = None, **frames: Unpack[Frames]) -> None:
         """Write one offline HTML page with the verdict and plots."""
-        Path(file).write_text(self._native.report(run, _frames(frames)), encoding="utf-8")
+        self._native.report(locate(file), run, _frames(frames))
 
     def tensor(self, run: str | None, value_id: int) -> np.ndarray[Any, Any]:
         """Read a stored tensor as a read-only array. Strings are `bytes` objects."""

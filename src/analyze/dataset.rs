@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use arrow_array::RecordBatch;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -125,6 +126,30 @@ impl Dataset {
         )))
     }
 
+    /// Reads a table, for one run or for all, a row group at a time. No column names stand for every column.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotFound`] when the table has no such column.
+    pub fn batches(
+        &self,
+        table: Table,
+        run: Option<&str>,
+        columns: &[&str],
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        if let Some(unknown) = columns.iter().find(|name| table.schema().index_of(name).is_err()) {
+            return Err(Error::NotFound(format!("{} has no column {unknown:?}", table.name())));
+        }
+        let columns: Vec<String> = columns.iter().map(|name| (*name).into()).collect();
+        let read =
+            move |group: Result<RowGroup>| Ok(group?.read(&columns.iter().map(String::as_str).collect::<Vec<_>>())?.0);
+        Ok(row_groups(table, self.parts(table, run)?).map(read))
+    }
+
+    pub(crate) fn parts(&self, table: Table, run: Option<&str>) -> Result<Vec<Entry>> {
+        if run.is_some() { self.tables(&self.run(run)?).parts(table) } else { self.output.parts(table) }
+    }
+
     /// The named run, or else all of them.
     pub(crate) fn select(&self, name: Option<&str>) -> Result<Vec<Run>> {
         if name.is_some() { Ok(vec![self.run(name)?]) } else { self.runs() }
@@ -133,6 +158,18 @@ impl Dataset {
     pub(crate) fn tables(&self, run: &Run) -> RunTables<'_> {
         RunTables { dataset: self, run: run.clone() }
     }
+}
+
+/// The runs as a text table.
+pub fn runs_table(runs: &[Run]) -> String {
+    let header = ["run", "label", "started (UTC)", "kind", "mode", "ops", "executions", "calls", "traces", "problems"];
+    let row = |run: &Run| {
+        let started = run.start_time.as_deref().and_then(|time| time.get(..19)).unwrap_or_default().replace('T', " ");
+        let counts = [run.op_count, run.execution_count, run.call_count, run.trace_count, run.problem_count];
+        let texts = [run.run_id.clone(), run.label.clone(), started, run.kind.clone(), run.modes.join(",")];
+        texts.into_iter().chain(counts.map(|count| count.to_string())).collect()
+    };
+    crate::text::table(&[header.map(String::from).into()].into_iter().chain(runs.iter().map(row)).collect::<Vec<_>>())
 }
 
 /// Joins the first twenty names.

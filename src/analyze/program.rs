@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use crate::text::Interner;
+use foldhash::HashMap;
 
 use super::dataset::RunTables;
 use super::scan::Rows;
@@ -68,20 +69,6 @@ impl UserLines {
     }
 }
 
-#[derive(Default)]
-pub struct Interner(HashSet<Arc<str>>);
-
-impl Interner {
-    pub fn get(&mut self, text: Option<&str>) -> Arc<str> {
-        let text = text.unwrap_or_default();
-        self.0.get(text).cloned().unwrap_or_else(|| {
-            let text: Arc<str> = text.into();
-            self.0.insert(text.clone());
-            text
-        })
-    }
-}
-
 impl Program {
     pub fn load(tables: &RunTables) -> Result<Self> {
         let mut program = Self::default();
@@ -127,8 +114,8 @@ impl Program {
                     id: ids(row).unwrap_or_default(),
                     graph,
                     name: names(row).unwrap_or_default().into(),
-                    op_type: types.get(op_types(row)),
-                    key: crate::normalize::key(keys(row).unwrap_or_default().as_bytes()),
+                    op_type: types.get(op_types(row).unwrap_or_default()),
+                    key: crate::ids::key(keys(row).unwrap_or_default().as_bytes()),
                     user,
                     forward: self.find(forward_ids(row)),
                     inputs: Vec::new(),
@@ -168,7 +155,7 @@ impl Program {
     }
 
     pub fn site(&self, op: usize) -> Site {
-        let (op, text) = (&self.ops[op], |text: &str| crate::decode::stated(text).map(String::from));
+        let (op, text) = (&self.ops[op], |text: &str| crate::text::stated(text).map(String::from));
         Site {
             op_type: text(&op.op_type),
             op_name: text(&op.name),

@@ -1,8 +1,9 @@
 //! Reads chosen columns of stored tables, a row group at a time.
 
+use parking_lot::Mutex;
 use std::io::Cursor;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, TimestampMicrosecondType};
@@ -20,20 +21,20 @@ use crate::tables::Table;
 
 /// An open part. It stays readable when a follower replaces the file.
 #[derive(Clone)]
-struct Source {
+struct OpenPart {
     reader: Arc<Mutex<Box<dyn ReadAt>>>,
     size: u64,
     /// Whole column chunks, so that reading their pages makes no further requests.
     fetched: Vec<(u64, Bytes)>,
 }
 
-impl Source {
+impl OpenPart {
     fn fetch(&self, bytes: Range<u64>) -> parquet::errors::Result<Bytes> {
         if bytes.start > bytes.end || bytes.end > self.size {
             return Err(ParquetError::EOF("it points past its own end".into()));
         }
         let mut content = vec![0; (bytes.end - bytes.start) as usize];
-        self.reader.lock().unwrap_or_else(PoisonError::into_inner).read_at(bytes.start, &mut content)?;
+        self.reader.lock().read_at(bytes.start, &mut content)?;
         Ok(content.into())
     }
 
@@ -44,13 +45,13 @@ impl Source {
     }
 }
 
-impl Length for Source {
+impl Length for OpenPart {
     fn len(&self) -> u64 {
         self.size
     }
 }
 
-impl ChunkReader for Source {
+impl ChunkReader for OpenPart {
     type T = Cursor<Bytes>;
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
@@ -67,7 +68,7 @@ impl ChunkReader for Source {
 
 pub struct RowGroup {
     path: Arc<str>,
-    source: Source,
+    source: OpenPart,
     metadata: ArrowReaderMetadata,
     index: usize,
 }
@@ -90,7 +91,7 @@ fn open(table: Table, part: &Entry) -> Result<Vec<RowGroup>> {
             None => return Ok(Vec::new()),
         }
     };
-    let source = Source { reader: Arc::new(Mutex::new(reader)), size, fetched: Vec::new() };
+    let source = OpenPart { reader: Arc::new(Mutex::new(reader)), size, fetched: Vec::new() };
     let metadata =
         ArrowReaderMetadata::load(&source, ArrowReaderOptions::new()).map_err(|error| unreadable(&path, error))?;
     if table != Table::Runs && metadata.schema().fields() != table.schema().fields() {
@@ -139,7 +140,7 @@ impl RowGroup {
         let fetched =
             spans.into_iter().map(|span| Ok((span.start, self.source.fetch(span)?))).collect::<Result<_>>()?;
         let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            Source { fetched, ..self.source.clone() },
+            OpenPart { fetched, ..self.source.clone() },
             self.metadata.clone(),
         )
         .with_row_groups(vec![self.index])

@@ -82,7 +82,7 @@ impl Dataset {
             return Err(no_such_op(&program, &tables.run.run_id, op_name, graph));
         }
         let stacks = Stacks::load(&tables, found.iter().map(|&op| program.ops[op].user.stack_id))?;
-        let op_type = |op: usize| crate::decode::stated(&program.ops[op].op_type).map(String::from);
+        let op_type = |op: usize| crate::text::stated(&program.ops[op].op_type).map(String::from);
         let consumer = |&op: &usize| Neighbour {
             op_name: program.ops[op].name.to_string(),
             op_type: op_type(op),

@@ -8,13 +8,15 @@ use rayon::prelude::*;
 
 use super::dataset::RunTables;
 use super::health::Health;
-use super::program::{Interner, Program, UserLines};
+use super::program::{Program, UserLines};
 use super::scan::{RowGroup, Rows, row_groups};
 use super::site::{Site, UserLine};
 use crate::error::Result;
-use crate::normalize::key;
+use crate::ids::key;
+use crate::sink::output::by_set;
 use crate::store::Entry;
 use crate::tables::Table;
+use crate::text::Interner;
 
 /// How many traces are held at once. A longer call is taken in several pieces.
 pub const MAX_WINDOW: usize = 1 << 18;
@@ -129,14 +131,8 @@ pub struct Traces<'a>(Vec<Feed<'a>>);
 
 impl<'a> Traces<'a> {
     pub fn open(tables: &RunTables, program: &'a Program, detail: Detail) -> Result<Self> {
-        let set_of = |part: &Entry| part.location.name().split('-').nth(1).map(String::from);
-        let parts = tables.parts(Table::Traces)?;
-        Ok(Self(
-            parts
-                .chunk_by(|a, b| set_of(a) == set_of(b))
-                .map(|parts| Feed::new(parts.to_vec(), Some(program), detail))
-                .collect(),
-        ))
+        let sets = by_set(&tables.parts(Table::Traces)?);
+        Ok(Self(sets.into_iter().map(|parts| Feed::new(parts, Some(program), detail)).collect()))
     }
 
     /// Adds the traces up to `time` to `into`, and returns whether there may be more of them.
@@ -212,13 +208,17 @@ impl Measured {
     }
 }
 
-/// The executions, each with its outputs and its call.
+/// The executions of all sets, each with its outputs and its call.
 pub struct Executions {
-    groups: Box<dyn Iterator<Item = Result<RowGroup>> + Send>,
-    outputs: Feed<'static>,
+    sets: Vec<SetFeed>,
     calls: HashMap<(i64, i64), Arc<Call>>,
     user_lines: UserLines,
     types: Interner,
+}
+
+struct SetFeed {
+    groups: Box<dyn Iterator<Item = Result<RowGroup>> + Send>,
+    outputs: Feed<'static>,
     ready: std::vec::IntoIter<Execution>,
 }
 
@@ -231,7 +231,7 @@ impl Executions {
             let [functions, statuses, graph_ids] = ["tf_function", "status", "graph_id"].map(|name| rows.texts(name));
             for row in 0..rows.len() {
                 let call = Call {
-                    function: types.get(functions(row)),
+                    function: types.get(functions(row).unwrap_or_default()),
                     number: numbers(row).unwrap_or(0),
                     is_alone: statuses(row) == Some("ok"),
                     lacks_traces: missing(row) > Some(0),
@@ -240,37 +240,48 @@ impl Executions {
                 calls.extend(sets(row).zip(indexes(row)).map(|place| (place, Arc::new(call))));
             }
         })?;
-        let (groups, outputs) = (
-            Box::new(tables.groups(Table::Executions)?),
-            Feed::new(tables.parts(Table::ExecutionOutputs)?, None, detail),
-        );
-        Ok(Self { groups, outputs, calls, user_lines: UserLines::default(), types, ready: Vec::new().into_iter() })
+        let outputs = tables.parts(Table::ExecutionOutputs)?;
+        let feed = |parts: Vec<Entry>| {
+            // The outputs of a part are in the part of the same name, if it has any.
+            let own =
+                outputs.iter().filter(|output| parts.iter().any(|part| part.location.name() == output.location.name()));
+            let outputs = Feed::new(own.cloned().collect(), None, detail);
+            SetFeed { groups: Box::new(row_groups(Table::Executions, parts)), outputs, ready: Vec::new().into_iter() }
+        };
+        let sets = by_set(&tables.parts(Table::Executions)?).into_iter().map(feed).collect();
+        Ok(Self { sets, calls, user_lines: UserLines::default(), types })
     }
 
+    /// The earliest that is left. Sets are numbered in the order of their conversion, which need not be that of time.
     pub fn next(&mut self) -> Result<Option<Execution>> {
-        while self.ready.len() == 0 {
-            let Some(group) = self.groups.next() else { return Ok(None) };
-            let columns = ["file_set", "execution_index", "time", "op_type", "input_tensor_ids", "output_tensor_ids"];
-            self.ready = self.decode(&group?.read(&[&columns[..], &UserLines::COLUMNS].concat())?)?.into_iter();
+        let columns = ["file_set", "execution_index", "time", "op_type", "input_tensor_ids", "output_tensor_ids"];
+        for set in 0..self.sets.len() {
+            while self.sets[set].ready.len() == 0
+                && let Some(group) = self.sets[set].groups.next()
+            {
+                self.sets[set].ready =
+                    self.decode(set, &group?.read(&[&columns[..], &UserLines::COLUMNS].concat())?)?.into_iter();
+            }
         }
-        Ok(self.ready.next())
+        self.sets.retain(|set| set.ready.len() > 0);
+        Ok(self.sets.iter_mut().min_by_key(|set| set.ready.as_slice()[0].time).and_then(|set| set.ready.next()))
     }
 
-    fn decode(&mut self, rows: &Rows) -> Result<Vec<Execution>> {
+    fn decode(&mut self, feed: usize, rows: &Rows) -> Result<Vec<Execution>> {
         let [sets, indexes, times] = ["file_set", "execution_index", "time"].map(|name| rows.ints(name));
         let (types, inputs, outputs) =
             (rows.texts("op_type"), rows.int_lists("input_tensor_ids"), rows.int_lists("output_tensor_ids"));
         let mut executions = Vec::with_capacity(rows.len());
         for (row, user) in self.user_lines.of(rows).into_iter().enumerate() {
             let (set, index, mut measured) = (sets(row).unwrap_or(0), indexes(row).unwrap_or(0), Vec::new());
-            self.outputs.take_while(&mut measured, usize::MAX, |output| {
+            self.sets[feed].outputs.take_while(&mut measured, usize::MAX, |output| {
                 (output.file_set.into(), output.index) <= (set, index)
             })?;
             executions.push(Execution {
                 file_set: set as i32,
                 index,
                 time: times(row).unwrap_or(i64::MIN),
-                op_type: self.types.get(types(row)),
+                op_type: self.types.get(types(row).unwrap_or_default()),
                 user,
                 input_ids: inputs(row).to_vec(),
                 output_ids: outputs(row).to_vec(),

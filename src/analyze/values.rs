@@ -65,28 +65,4 @@ impl Dataset {
         let missing = || Error::NotFound(format!("run {} has no stored value {value_id}", tables.run.run_id));
         Values::open(&tables)?.get(value_id)?.ok_or_else(missing)
     }
-
-    /// Reads a table, for one run or for all, a row group at a time. No column names stand for every column.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::NotFound`] when the table has no such column.
-    pub fn batches(
-        &self,
-        table: Table,
-        run: Option<&str>,
-        columns: &[&str],
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
-        if let Some(unknown) = columns.iter().find(|name| table.schema().index_of(name).is_err()) {
-            return Err(Error::NotFound(format!("{} has no column {unknown:?}", table.name())));
-        }
-        let columns: Vec<String> = columns.iter().map(|name| (*name).into()).collect();
-        let read =
-            move |group: Result<RowGroup>| Ok(group?.read(&columns.iter().map(String::as_str).collect::<Vec<_>>())?.0);
-        Ok(row_groups(table, self.parts(table, run)?).map(read))
-    }
-
-    pub(crate) fn parts(&self, table: Table, run: Option<&str>) -> Result<Vec<Entry>> {
-        if run.is_some() { self.tables(&self.run(run)?).parts(table) } else { self.output.parts(table) }
-    }
 }

@@ -2,7 +2,7 @@
 
 mod args;
 mod converting;
-pub(crate) mod terminal;
+mod terminal;
 
 use std::ffi::OsString;
 
@@ -10,9 +10,9 @@ use clap::{CommandFactory, Parser};
 use serde_json::json;
 
 use self::args::{Cli, Command};
-use self::terminal::{print, show, table, warn};
-use crate::store::Location;
-use crate::{Dataset, Error, Result, Run, Tolerance};
+use self::terminal::{print, show, warn};
+use crate::analyze::dataset::runs_table;
+use crate::{Dataset, Error, Result, Tolerance};
 
 mod exit {
     pub const DONE: u8 = 0;
@@ -62,10 +62,8 @@ fn execute(Cli { command, json }: Cli) -> Result<u8> {
             show(json, &report, &report)?;
         }
         Command::Report { out, output, run, traceback } => {
-            let (page, file) =
-                (Dataset::open(out)?.report(run.as_deref(), &traceback.into())?, Location::parse(output)?);
-            file.write(&file.parent().unwrap_or(file.clone()), page.as_bytes())?;
-            show(json, &json!({ "path": file.to_string(), "bytes": page.len() }), format!("wrote {file}\n"))?;
+            Dataset::open(out)?.write_report(&output, run.as_deref(), &traceback.into())?;
+            show(json, &json!({ "path": output.to_string_lossy() }), format!("wrote {}\n", output.display()))?;
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -74,15 +72,4 @@ fn execute(Cli { command, json }: Cli) -> Result<u8> {
         }
     }
     Ok(if has_finding { exit::FINDING } else { exit::DONE })
-}
-
-pub(crate) fn runs_table(runs: &[Run]) -> String {
-    let header = ["run", "label", "started (UTC)", "kind", "mode", "ops", "executions", "calls", "traces", "problems"];
-    let row = |run: &Run| {
-        let started = run.start_time.as_deref().and_then(|time| time.get(..19)).unwrap_or_default().replace('T', " ");
-        let counts = [run.op_count, run.execution_count, run.call_count, run.trace_count, run.problem_count];
-        let texts = [run.run_id.clone(), run.label.clone(), started, run.kind.clone(), run.modes.join(",")];
-        texts.into_iter().chain(counts.map(|count| count.to_string())).collect()
-    };
-    table(&[header.map(String::from).into()].into_iter().chain(runs.iter().map(row)).collect::<Vec<_>>())
 }

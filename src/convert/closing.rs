@@ -7,19 +7,19 @@ use serde::{Deserialize, Serialize};
 use super::options::Content;
 use super::pass::Checkpoint;
 use super::summary::{Outcome, ProblemSummary, RunSummary};
-use crate::decode::stated;
 use crate::discover::sets::{FileSet, Suffix};
 use crate::error::Result;
 use crate::normalize::absence;
 use crate::normalize::calls::Call;
 use crate::normalize::catalog::Catalog;
 use crate::normalize::facts::Span;
-use crate::normalize::problems::{Case, Kind};
+use crate::normalize::problems::{Case, Kind, Severity};
 use crate::sink::output::WHOLE_RUN;
 use crate::sink::{Chunk, OpenParts, RowCounts, Sink};
 use crate::tables::cells::Time;
 use crate::tables::{Batch, FORMAT_VERSION, Table, rows};
-use crate::tensor::summary::mode_name;
+use crate::tensor::mode::mode_name;
+use crate::text::stated;
 
 pub struct Findings<'a> {
     sets: &'a [FileSet],
@@ -28,7 +28,11 @@ pub struct Findings<'a> {
     /// Each has its path.
     problems: Vec<(Kind, Case)>,
     is_live: bool,
+    damage: Vec<Damage>,
 }
+
+/// A set, a file, and the offset and length of some bytes that were skipped.
+pub type Damage = (usize, Suffix, u64, u64);
 
 impl<'a> Findings<'a> {
     pub fn gather(
@@ -56,13 +60,15 @@ impl<'a> Findings<'a> {
         if sets[0].kind() == "tfdbg2" {
             absence::explain(&mut by_file, &counts, calls, catalog);
         }
-        let mut problems = Vec::new();
+        let (mut problems, mut damage) = (Vec::new(), Vec::new());
         for ((at, suffix), of_file) in by_file {
+            let errors = of_file.rows().into_iter().filter(|(kind, _)| kind.severity() == Severity::Error);
+            damage.extend(errors.filter_map(|(_, case)| Some((at, suffix, case.offset?, case.length?))).take(8));
             let rows = of_file.rows().into_iter().filter(|(kind, _)| !(is_live && kind.is_passing()));
             let place = |case: Case| Case { path: case.path.or_else(|| Some(sets[at].file_path(suffix))), ..case };
             problems.extend(rows.map(|(kind, case)| (kind, place(case))));
         }
-        Self { sets, catalog, done, problems, is_live }
+        Self { sets, catalog, done, problems, is_live, damage }
     }
 
     pub fn problem_rows(&self) -> Batch {
@@ -113,6 +119,7 @@ impl<'a> Findings<'a> {
             file_version: metadata().find_map(|metadata| stated(&metadata.file_version)).map(Into::into),
             times,
             is_live: self.is_live,
+            damage: self.damage.clone(),
             modes: self.done.seen.modes.iter().filter_map(|&mode| Some(mode_name(mode)?.into())).collect(),
             rows: RowCounts::from([(Table::Runs, 1)]),
             problems: problems.into_values().collect(),
@@ -128,6 +135,8 @@ pub struct RunRecord {
     file_version: Option<String>,
     times: Span,
     pub is_live: bool,
+    /// The first few of each file.
+    pub damage: Vec<Damage>,
     modes: Vec<String>,
     pub rows: RowCounts,
     problems: Vec<ProblemSummary>,

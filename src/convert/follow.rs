@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 
 use super::options::Options;
+use super::parse_inputs;
+use super::plan::{Plan, Source};
 use super::summary::{Outcome, RunSummary, Summary};
 use super::update::Update;
-use super::{Plan, Source, parse_inputs};
 use crate::discover::Listing;
 use crate::error::{Error, Result};
 use crate::sink::output::Output;
@@ -29,7 +30,8 @@ const QUIET: Duration = Duration::from_secs(10);
 ///
 /// # Errors
 ///
-/// Fails when `out` is not a local directory that can be written, or when an input cannot be listed.
+/// Fails when `out` is not a local directory that can be written, when an input cannot be listed, or when no dump
+/// has appeared by the end.
 pub fn follow(
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
     out: impl AsRef<Path>,
@@ -57,7 +59,9 @@ pub fn follow(
             std::thread::sleep(POLL / 5);
         }
     }
-    let mut summary = follower.pass(&Listing::of(&inputs, true)?, false)?;
+    let listing = Listing::of(&inputs, true)?;
+    let mut summary =
+        follower.pass(&if follower.outcomes.is_empty() { listing.require_any()? } else { listing }, false)?;
     summary.runs.iter_mut().for_each(|run| run.outcome = follower.outcomes[&run.run_id]);
     Ok(summary)
 }
@@ -88,7 +92,7 @@ impl Follower {
         let keeping = Options { replace: false, ..options.clone() };
         let update = |run_id: &str, source: &Source| -> Result<RunSummary> {
             let options = if known.contains(run_id) { &keeping } else { options };
-            Update { files: output.run(run_id), options, pool, is_live }.run(source)
+            Update { output, files: output.run(run_id), options, pool, is_live }.run(source)
         };
         let mut summary = Plan::new(listing, Some(output), pool, is_live)?.run(options, pool, update)?;
         summary.passed_over.clear();

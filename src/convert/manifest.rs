@@ -1,8 +1,11 @@
 //! What an output remembers of each run, so that converting again loses nothing and repeats little.
 
+use std::collections::BTreeMap;
+
+use crate::discover::foreign::Foreign;
+use crate::ids::key;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use twox_hash::XxHash3_64;
 
 use super::closing::RunRecord;
 use super::options::Content;
@@ -32,14 +35,27 @@ pub struct Manifest {
 pub struct Finished {
     pub parts: Vec<(Table, String)>,
     pub record: RunRecord,
+    /// Of the bytes that were skipped as damage. A copy that is intact there has the same marks.
+    pub damage_digest: u64,
 }
 
-/// Identifies the state of an input that is not a Debugger V2 dump.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// The state of an input that is not a Debugger V2 dump.
+#[derive(PartialEq, Serialize, Deserialize)]
 pub struct ImportMark {
-    pub bytes: u64,
-    /// Of its files' paths and sizes.
-    pub digest: u64,
+    path: String,
+    /// The size of each file, by a hash of its name.
+    sizes: BTreeMap<u64, u64>,
+}
+
+impl ImportMark {
+    pub fn of(input: &Foreign) -> Result<Self> {
+        let sizes = input.files.iter().map(|file| (key(file.location.name().as_bytes()), file.size)).collect();
+        Ok(Self { path: input.root.resolve()?.to_string(), sizes })
+    }
+
+    pub fn is_within(&self, now: &Self) -> bool {
+        self.sizes.iter().all(|(name, size)| now.sizes.get(name) >= Some(size))
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -56,7 +72,7 @@ pub struct Mark(u64, u64);
 impl Mark {
     fn of(file: &Entry, size: u64) -> Result<Self> {
         let edges = [file.read(0..size.min(256))?, file.read(size.saturating_sub(256)..size)?];
-        Ok(Self(size, XxHash3_64::oneshot(&edges.concat())))
+        Ok(Self(size, key(&edges.concat())))
     }
 }
 
@@ -84,6 +100,17 @@ impl StoredSet {
         }
         Ok(None)
     }
+}
+
+/// Digests the start of each stretch that `record` found damaged.
+pub fn damage_digest(sets: &[FileSet], record: &RunRecord) -> Result<u64> {
+    let mut bytes = Vec::new();
+    for &(at, suffix, offset, length) in &record.damage {
+        if let Some(file) = sets.get(at).and_then(|set| set.files.get(suffix)) {
+            bytes.extend(file.read(offset.min(file.size)..file.size.min(offset + length.min(1 << 20)))?);
+        }
+    }
+    Ok(key(&bytes))
 }
 
 pub fn load<T: DeserializeOwned>(entry: &Entry) -> Result<T> {

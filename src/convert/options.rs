@@ -1,11 +1,11 @@
-//! What the caller can choose, and how it watches a conversion.
+//! What the caller can choose.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::progress::Progress;
 
 /// The choices of a conversion.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ pub struct Options {
     /// Lets another thread watch or stop the conversion.
     pub progress: Arc<Progress>,
     /// Convert only the run with this ID, so that runs can be shared out among machines.
-    pub only_run: Option<String>,
+    pub(crate) only_run: Option<String>,
     /// For tests: how many bytes a worker reads at a time.
     #[doc(hidden)]
     pub range_bytes: Option<u64>,
@@ -65,40 +65,5 @@ impl std::fmt::Display for Content {
         let flags = flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned());
         let words: Vec<_> = flags.chain(self.user_code.iter().map(|glob| format!("--user-code {glob:?}"))).collect();
         if words.is_empty() { f.write_str("the default options") } else { f.write_str(&words.join(" ")) }
-    }
-}
-
-/// How far a conversion is.
-#[derive(Debug, Default)]
-pub struct Progress {
-    done: AtomicU64,
-    total: AtomicU64,
-    is_stopped: AtomicBool,
-}
-
-impl Progress {
-    /// The bytes of input that are done, and the bytes that were found.
-    pub fn bytes(&self) -> (u64, u64) {
-        let total = self.total.load(Relaxed);
-        (self.done.load(Relaxed).min(total), total)
-    }
-
-    /// Makes [`convert`](crate::convert()) fail soon with [`Error::Interrupted`], which loses nothing that is stored.
-    /// Makes [`follow`](crate::follow()) finish with one last pass.
-    pub fn stop(&self) {
-        self.is_stopped.store(true, Relaxed);
-    }
-
-    pub(crate) fn is_stopped(&self) -> bool {
-        self.is_stopped.load(Relaxed)
-    }
-
-    pub(crate) fn expect(&self, bytes: u64) {
-        self.total.fetch_add(bytes, Relaxed);
-    }
-
-    pub(crate) fn advance(&self, bytes: u64) -> Result<()> {
-        self.done.fetch_add(bytes, Relaxed);
-        if self.is_stopped() { Err(Error::Interrupted) } else { Ok(()) }
     }
 }

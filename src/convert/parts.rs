@@ -3,7 +3,8 @@
 //! Two values are relayed from each range to the next: where it stopped, which is known once it is decoded,
 //! and the open part files, which are needed once it is encoded. All other work overlaps.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use parking_lot::Mutex;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -114,7 +115,7 @@ impl<'a, S: Sink> Tasks<'a, S> {
                 } else {
                     turn.pass(Handoff::default());
                     let written = open.close(sink)?;
-                    rows.lock().unwrap_or_else(PoisonError::into_inner).extend(written);
+                    rows.lock().extend(written);
                 }
                 Ok(())
             }));
@@ -147,7 +148,7 @@ impl<'a, S: Sink> Tasks<'a, S> {
                     let next = Position { stop: read.stop, before: read.start.before + read.records.counts() };
                     position.pass(next);
                     let (batches, own_facts, own_seen) = read.records.finish(read.start.before);
-                    seen.lock().unwrap_or_else(PoisonError::into_inner).merge(own_seen);
+                    seen.lock().merge(own_seen);
                     let chunks = Chunk::encode_all(sink, batches)?;
                     let (mut open, mut facts) = turn.wait()?;
                     open.append(sink, &name, chunks)?;

@@ -3,8 +3,8 @@
 //! A first conversion is a pass from an empty checkpoint. A later pass keeps every part that would come out
 //! the same, so updating, following and listening are all this one path.
 
+use parking_lot::Mutex;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,8 @@ use super::options::Options;
 use super::parts::{Part, Slots, Tasks};
 use crate::decode::event::{Event, Execution, ExecutionLists};
 use crate::discover::sets::{FileSet, Suffix};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::ids::MAX_FILE_SETS;
 use crate::normalize::calls::{self, CallRecord, Windows};
 use crate::normalize::catalog::Catalog;
 use crate::normalize::catalog_rows::stack_pieces;
@@ -24,7 +25,7 @@ use crate::normalize::paths::UserCode;
 use crate::normalize::stacks::{Stack, stack_id};
 use crate::normalize::traces::Traces;
 use crate::read::ranges::{read_files, visit_payloads};
-use crate::sink::output::WHOLE_RUN;
+use crate::sink::output::{WHOLE_RUN, part_stem};
 use crate::sink::{RowCounts, Sink};
 use crate::tables::{Piece, Table};
 
@@ -69,6 +70,12 @@ impl<S: Sink> Pass<'_, S> {
     /// Writes every table but `runs`, whose row marks the run as complete.
     pub fn run(&self, mut stored: Checkpoint) -> Result<(Checkpoint, RunRecord)> {
         let Self { sink, sets, options, .. } = *self;
+        if sets.len() > MAX_FILE_SETS {
+            return Err(Error::NoDump {
+                path: sets[0].path.clone(),
+                reason: format!("a run can have at most {MAX_FILE_SETS} file sets"),
+            });
+        }
         let catalog = self.read_catalog()?;
         if (stored.range_bytes, stored.repair_digest) != (options.range_bytes(), catalog.repair_digest) {
             stored = Checkpoint::default();
@@ -88,7 +95,7 @@ impl<S: Sink> Pass<'_, S> {
         let mut tasks = Tasks::new(sink, options, &rows);
         for (at, file) in self.files(Suffix::Execution) {
             let new_normalizer = move || Executions::new(catalog, at, keep_values);
-            tasks.file(file, &format!("part-{at:04}-e"), &slots[at], &seen, new_normalizer)?;
+            tasks.file(file, &part_stem(at, 'e'), &slots[at], &seen, new_normalizer)?;
         }
         if is_catalog_new {
             // The catalog's tables fill the cores that the last ranges of each stage leave idle.
@@ -98,14 +105,14 @@ impl<S: Sink> Pass<'_, S> {
         let executions: Vec<_> = slots.into_iter().map(Slots::into_parts).collect();
 
         let windows = &Windows::new(call_records(&executions));
-        let stacks = all_stacks(catalog, &seen.lock().unwrap_or_else(PoisonError::into_inner));
-        let has_new_stacks = seen.lock().unwrap_or_else(PoisonError::into_inner).stacks.len() != stored_stacks;
+        let stacks = all_stacks(catalog, &seen.lock());
+        let has_new_stacks = seen.lock().stacks.len() != stored_stacks;
         let is_current = |part: &Part| is_resolved(part) && part.windows_digest == windows.digest(part.facts.times);
         let slots = self.slots(Suffix::Traces, stored.traces, is_current);
         let mut tasks = Tasks::new(sink, options, &rows);
         for (at, file) in self.files(Suffix::Traces) {
             let new_normalizer = move || Traces::new(catalog, windows, at, keep_values);
-            tasks.file(file, &format!("part-{at:04}-t"), &slots[at], &seen, new_normalizer)?;
+            tasks.file(file, &part_stem(at, 't'), &slots[at], &seen, new_normalizer)?;
         }
         if is_catalog_new {
             catalog.tables().into_iter().for_each(|(table, pieces)| tasks.table(table, pieces));
@@ -119,11 +126,11 @@ impl<S: Sink> Pass<'_, S> {
 
         let (range_bytes, repair_digest, whole_run_rows) =
             (options.range_bytes(), catalog.repair_digest, RowCounts::new());
-        let seen = seen.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let seen = seen.into_inner();
         let mut done =
             Checkpoint { range_bytes, catalog_sizes, repair_digest, whole_run_rows, executions, traces, seen };
         let mut record = self.close(catalog, &done, &rows)?;
-        done.whole_run_rows = rows.into_inner().unwrap_or_else(PoisonError::into_inner);
+        done.whole_run_rows = rows.into_inner();
         done.files().for_each(|(table, _, rows)| *record.rows.entry(table).or_default() += rows);
         Ok((done, record))
     }

@@ -75,7 +75,7 @@ pub struct ProblemSummary {
     pub message: String,
 }
 
-/// A run that could not be converted. What was stored for it is still there.
+/// A run that could not be converted. Unless it was being replaced, what was stored for it is still there.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct Failure {

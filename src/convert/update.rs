@@ -3,33 +3,25 @@
 use foldhash::HashSet;
 use rayon::ThreadPool;
 
-use super::Source;
 use super::manifest::{self, CHECKPOINT, Finished, ImportMark, MANIFEST, Manifest, StoredSet};
 use super::options::Options;
 use super::pass::{Checkpoint, Pass};
+use super::plan::Source;
+use super::roster::Roster;
 use super::summary::{Outcome, RunSummary};
 use crate::discover::sets::FileSet;
 use crate::error::{Error, Result};
 use crate::import;
-use crate::sink::output::{RunFiles, WHOLE_RUN};
+use crate::sink::output::{Output, RunFiles, WHOLE_RUN};
 use crate::sink::parquet::ParquetSink;
 use crate::tables::Table;
 
 pub struct Update<'a> {
+    pub output: &'a Output,
     pub files: RunFiles,
     pub options: &'a Options,
     pub pool: &'a ThreadPool,
     pub is_live: bool,
-}
-
-/// A run's sets as they are now, the stored ones first.
-struct Roster {
-    sets: Vec<FileSet>,
-    marks: Vec<StoredSet>,
-    /// Stored sets that can no longer be read.
-    unreadable: Vec<String>,
-    /// Whether any set has bytes that are not stored.
-    has_news: bool,
 }
 
 impl Update<'_> {
@@ -44,13 +36,14 @@ impl Update<'_> {
     fn run_locked(&self, source: &Source) -> Result<RunSummary> {
         let stored = self.load_manifest()?;
         let kept = stored.as_ref().filter(|_| !self.options.replace);
-        let has_every_part = kept.map_or(Ok(false), |stored| self.has_every_part(stored))?;
-        let is_settled = has_every_part
-            && kept.and_then(|kept| kept.finished.as_ref()).is_some_and(|done| self.is_live || !done.record.is_live);
+        let finished = kept.and_then(|kept| kept.finished.as_ref()).filter(|done| self.is_live || !done.record.is_live);
+        let is_settled = finished
+            .map_or(Ok(false), |done| self.has_parts(done.parts.iter().map(|(table, name)| (*table, &**name))))?;
         match source {
             Source::Sets(found) => {
-                let roster = self.roster(found, stored.as_ref())?;
-                let is_same = kept.is_some_and(|kept| kept.sets == roster.marks);
+                let roster = Roster::new(found, stored.as_ref(), self.options.replace)?;
+                let is_repaired = roster.is_repaired(kept)?;
+                let is_same = !is_repaired && kept.is_some_and(|kept| kept.sets == roster.marks);
                 match (stored, roster.unreadable.first()) {
                     (Some(stored), gone) if is_settled && (is_same || (gone.is_some() && !roster.has_news)) => {
                         self.relabel(stored, source)
@@ -58,24 +51,50 @@ impl Update<'_> {
                     (_, Some(gone)) if !self.options.replace => Err(Error::Conflict(format!(
                         "it needs an update, but its stored set {gone} can no longer be read"
                     ))),
-                    (stored, _) => self.convert(&roster.sets, roster.marks, None, stored, has_every_part),
+                    (stored, _) => {
+                        let (is_new, can_resume) =
+                            (stored.is_none(), !is_repaired && !self.options.replace && stored.is_some());
+                        let summary = self.convert(&roster.sets, roster.marks, None, stored, can_resume)?;
+                        roster.sets.iter().filter(|_| is_new).try_for_each(|set| self.remove_forerunners(set))?;
+                        Ok(summary)
+                    }
                 }
             }
             Source::Import(input) => {
-                let mark = ImportMark { bytes: input.bytes(), digest: import::listing_digest(input)? };
-                match kept.and_then(|kept| kept.import) {
-                    Some(old) if old == mark && is_settled => return self.relabel(stored.expect("it is kept"), source),
-                    Some(old) if old.bytes > mark.bytes => {
-                        return Err(Error::Conflict(format!("{} is smaller than when it was stored", input.root)));
+                let mark = ImportMark::of(input)?;
+                match kept.and_then(|kept| kept.import.as_ref()) {
+                    Some(old) if *old == mark && is_settled => {
+                        return self.relabel(stored.expect("it is kept"), source);
+                    }
+                    Some(old) if !old.is_within(&mark) => {
+                        return Err(Error::Conflict(format!("{} lacks files that were stored", input.root)));
                     }
                     _ => {}
                 }
-                let spool = self.pool.install(|| {
-                    import::translate(input, &self.files.run_id, self.files.staging().local_path(), self.options)
-                })?;
+                // The spool holds every value, and a kill would leave it in the output.
+                let staging = self.files.staging();
+                let scratch = staging.local_path().filter(|_| !self.options.no_values);
+                let spool = self
+                    .pool
+                    .install(|| import::translate(input, &self.files.run_id, scratch, &self.options.progress))?;
                 self.convert(std::slice::from_ref(&spool.set), Vec::new(), Some(mark), stored, false)
             }
         }
+    }
+
+    /// A set that is converted in the middle of being copied may lack its metadata, and then gets an ID from another
+    /// file. Once its rows are all in their true run, that one would only double them.
+    fn remove_forerunners(&self, set: &FileSet) -> Result<()> {
+        for files in set.other_fingerprints()?.iter().map(|id| self.output.run(id)) {
+            let Some(entry) = files.state(MANIFEST).entry()? else { continue };
+            if let [old] = &manifest::load::<Manifest>(&entry)?.sets[..]
+                && old.loss_in(set, &StoredSet::of(set)?)?.is_none()
+            {
+                files.remove_parts()?;
+                [CHECKPOINT, MANIFEST].iter().try_for_each(|extension| files.state(extension).remove())?;
+            }
+        }
+        Ok(())
     }
 
     fn load_manifest(&self) -> Result<Option<Manifest>> {
@@ -90,7 +109,7 @@ impl Update<'_> {
                 Err(Error::Conflict("it is stored, but the output's .state directory has no record of it".into()))
             }
             // Someone removed the tables and left the hidden directories.
-            Some(Manifest { finished: Some(_), .. }) if !has_rows()? && self.stored_parts()?.is_empty() => Ok(None),
+            Some(Manifest { finished: Some(_), .. }) if !has_rows()? && self.files.all_parts()?.is_empty() => Ok(None),
             Some(stored) if stored.content != wanted => {
                 Err(Error::Conflict(format!("it was stored with {}, not {wanted}", stored.content)))
             }
@@ -98,41 +117,8 @@ impl Update<'_> {
         }
     }
 
-    fn has_every_part(&self, stored: &Manifest) -> Result<bool> {
-        let mut parts = stored.finished.iter().flat_map(|finished| &finished.parts);
-        parts.try_fold(true, |all, (table, name)| Ok(all && self.files.part(*table, name).size()?.is_some()))
-    }
-
-    fn stored_parts(&self) -> Result<Vec<crate::store::Entry>> {
-        Ok(Table::ALL.iter().map(|&table| self.files.parts(table)).collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    fn roster(&self, found: &[FileSet], stored: Option<&Manifest>) -> Result<Roster> {
-        let mut roster = Roster { sets: Vec::new(), marks: Vec::new(), unreadable: Vec::new(), has_news: false };
-        let stored = stored.map_or(&[][..], |stored| &stored.sets);
-        for old in stored {
-            let given = found.iter().find(|set| set.fingerprint == old.fingerprint);
-            let reopened =
-                given.is_none_or(|given| given.path != old.path).then(|| FileSet::reopen(&old.path)).flatten();
-            let copies = reopened.filter(|set| set.fingerprint == old.fingerprint).into_iter().chain(given.cloned());
-            let Some(set) = copies.max_by_key(|set| set.files.bytes()) else {
-                roster.unreadable.push(old.path.clone());
-                continue;
-            };
-            let now = StoredSet::of(&set)?;
-            if let Some(loss) = old.loss_in(&set, &now)?.filter(|_| !self.options.replace) {
-                return Err(Error::Conflict(loss));
-            }
-            roster.has_news |= now.marks != old.marks;
-            roster.marks.push(now);
-            roster.sets.push(set);
-        }
-        for set in found.iter().filter(|set| stored.iter().all(|old| old.fingerprint != set.fingerprint)) {
-            roster.has_news = true;
-            roster.marks.push(StoredSet::of(set)?);
-            roster.sets.push(set.clone());
-        }
-        Ok(roster)
+    fn has_parts<'p>(&self, mut parts: impl Iterator<Item = (Table, &'p str)>) -> Result<bool> {
+        parts.try_fold(true, |all, (table, name)| Ok(all && self.files.part(table, name).size()?.is_some()))
     }
 
     fn relabel(&self, mut stored: Manifest, source: &Source) -> Result<RunSummary> {
@@ -159,14 +145,18 @@ impl Update<'_> {
         let Self { files, options, .. } = self;
         let was_stored = stored.is_some();
         let resume = files.state(CHECKPOINT).entry()?;
-        let checkpoint: Option<Checkpoint> =
+        let mut checkpoint: Option<Checkpoint> =
             resume.as_ref().filter(|_| can_resume).and_then(|entry| manifest::load(entry).ok());
+        if let Some(loaded) = &checkpoint
+            && !self.has_parts(loaded.files().map(|(table, name, _)| (table, name)))?
+        {
+            checkpoint = None;
+        }
         if let (Some(stale), None) = (resume, &checkpoint) {
             stale.location.remove()?;
         }
         if options.replace {
-            // `runs` is the first table, so the run stops counting as complete before anything else goes.
-            self.stored_parts()?.iter().try_for_each(|part| part.location.remove())?;
+            files.remove_parts()?;
         }
         let label = options
             .label
@@ -182,7 +172,7 @@ impl Update<'_> {
         let (checkpoint, record) = self.pool.install(|| pass.run(checkpoint.unwrap_or_default()))?;
         let parts = checkpoint.files().map(|(table, name, _)| (table, name.to_owned()));
         let parts: Vec<_> = parts.chain([(Table::Runs, WHOLE_RUN.into())]).collect();
-        if import.is_none() {
+        if manifest.import.is_none() {
             manifest::save(files, CHECKPOINT, &checkpoint)?;
         }
         if was_stored {
@@ -191,7 +181,7 @@ impl Update<'_> {
         record.write(&sink, &manifest.label, &manifest.content)?;
         let outcome = if was_stored && !options.replace { Outcome::Updated } else { Outcome::Converted };
         let summary = record.summary(&files.run_id, &manifest.label, outcome);
-        manifest.finished = Some(Finished { parts, record });
+        manifest.finished = Some(Finished { damage_digest: manifest::damage_digest(sets, &record)?, parts, record });
         manifest::save(files, MANIFEST, &manifest)?;
         Ok(summary)
     }

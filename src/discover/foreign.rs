@@ -60,8 +60,14 @@ pub fn v1_run_directory(file: &Location) -> Option<Location> {
     Some(directory_of(&top))
 }
 
-/// `is_named` says that the user named the one entry, so that it is reported rather than passed over if unsound.
-pub fn find(entries: &[Entry], is_named: bool) -> Result<Vec<Foreign>> {
+/// Finds them among the files of one input.
+pub fn find(input: &Location, entries: &[Entry]) -> Result<Vec<Foreign>> {
+    // A file that the user named is reported rather than passed over, if it is unsound.
+    let is_named = entries.first().is_some_and(|entry| entry.location == *input);
+    // Anything inside a run's directory stands for that run.
+    if let Some(run) = v1_run_directory(input) {
+        return find(&run, &run.list(usize::MAX, &mut Err)?);
+    }
     let mut found: BTreeMap<(Form, String), Foreign> = BTreeMap::new();
     let mut add = |form, root: Location, files: Vec<Entry>| {
         found.entry((form, root.to_string())).or_insert(Foreign { form, root, files: Vec::new() }).files.extend(files);
@@ -72,9 +78,17 @@ pub fn find(entries: &[Entry], is_named: bool) -> Result<Vec<Foreign>> {
         if let Some(run) = v1_run_directory(&entry.location) {
             let is_one_of_many =
                 run.name().strip_prefix("run_").is_some_and(|rest| rest.replacen('_', "", 1).parse::<u128>().is_ok());
-            add(Form::V1Directory, if is_one_of_many { directory_of(&run) } else { run }, with(None));
+            add(
+                Form::V1Directory,
+                if is_one_of_many && run.to_string().len() > input.to_string().len() {
+                    directory_of(&run)
+                } else {
+                    run
+                },
+                with(None),
+            );
         } else if name.ends_with(".hlo.pb") || name.ends_with(".hlo.pb.gz") {
-            add(Form::Hlo, directory, with(None));
+            add(Form::Hlo, if is_named { input.clone() } else { directory }, with(None));
         } else if name == DEBUG_INFO {
             let model = directory_of(&directory.resolve()?);
             add(Form::SavedModel, model.clone(), with(model.join("saved_model.pb").entry()?));

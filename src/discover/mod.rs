@@ -7,7 +7,6 @@ pub mod sets;
 use self::foreign::Foreign;
 use self::sets::SetFiles;
 use crate::error::{Error, Result};
-use crate::sink::output::PRIVATE_DIRECTORIES;
 use crate::store::{Entry, Location};
 
 /// What lies under the inputs.
@@ -15,7 +14,7 @@ use crate::store::{Entry, Location};
 pub struct Listing {
     pub sets: Vec<SetFiles>,
     pub foreign: Vec<Foreign>,
-    /// Each input that holds nothing to convert, with the reason.
+    /// Each input that holds nothing to convert, or cannot be read whole, with the reason.
     pub barren: Vec<(String, String)>,
 }
 
@@ -27,7 +26,10 @@ impl Listing {
             let file = input.entry()?;
             let mut entries = match &file {
                 Some(file) => vec![file.clone()],
-                None => input.list(usize::MAX)?,
+                None => input.list(usize::MAX, &mut |error| {
+                    listing.barren.push((input.to_string(), format!("part of it cannot be read: {error}")));
+                    Ok(())
+                })?,
             };
             if entries.is_empty() && !may_appear {
                 input.resolve()?;
@@ -38,7 +40,7 @@ impl Listing {
                 Some(file) => SetFiles::around(&file.location)?.into_iter().collect(),
                 None => SetFiles::group(&entries),
             };
-            let foreign = foreign::find(&entries, file.is_some())?;
+            let foreign = foreign::find(input, &entries)?;
             if sets.is_empty() && foreign.is_empty() {
                 listing.barren.push((input.to_string(), why_barren(&entries).into()));
             }
@@ -58,11 +60,11 @@ impl Listing {
     }
 }
 
-/// macOS's resource forks, and the private files of an output that lies inside the input.
+/// macOS's resource forks, and the spools of an output that lies inside the input.
 fn is_ignored(entry: &Entry, input_length: usize) -> bool {
     let path = entry.location.to_string();
     let mut below_input = path.get(input_length..).unwrap_or_default().split(['/', '\\']);
-    below_input.any(|name| name.starts_with("._") || PRIVATE_DIRECTORIES.contains(&name))
+    below_input.any(|name| name.starts_with("._") || [".staging", ".spool"].contains(&name))
 }
 
 fn why_barren(entries: &[Entry]) -> &'static str {

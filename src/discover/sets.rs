@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::ids::derive_id;
 use prost::Message;
-use twox_hash::XxHash3_64;
 
 use crate::decode::event::Event;
 use crate::decode::proto::{DebugEvent, DebugMetadata, debug_event::What};
@@ -13,7 +13,7 @@ use crate::store::{Entry, Location};
 
 pub const NAME_START: &str = "tfdbg_events";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Suffix {
     Metadata,
     SourceFiles,
@@ -125,11 +125,6 @@ impl SetFiles {
     }
 }
 
-/// An ID for something that TensorFlow gave none.
-pub fn derive_id(content: &[u8]) -> String {
-    format!("{:016x}", XxHash3_64::oneshot(content))
-}
-
 /// A set whose first record has been read.
 #[derive(Clone)]
 pub struct FileSet {
@@ -149,13 +144,19 @@ impl FileSet {
         SetFiles::around(&Location::parse(format!("{path}.metadata")).ok()?).ok()??.identify().ok()
     }
 
+    /// The fingerprints that it would have had while it lacked its earlier files.
+    pub fn other_fingerprints(&self) -> Result<Vec<String>> {
+        let firsts = self.files.entries().map(first_payload).collect::<Result<Vec<_>>>()?;
+        Ok(firsts.iter().flatten().map(|record| derive_id(record)).filter(|id| *id != self.fingerprint).collect())
+    }
+
     pub fn stated_run_id(&self) -> Option<&str> {
-        crate::decode::stated(&self.metadata.as_ref()?.tfdbg_run_id)
+        crate::text::stated(&self.metadata.as_ref()?.tfdbg_run_id)
     }
 
     /// A value of `runs.kind`.
     pub fn kind(&self) -> &str {
-        self.metadata.as_ref().and_then(|metadata| crate::decode::stated(&metadata.kind)).unwrap_or("tfdbg2")
+        self.metadata.as_ref().and_then(|metadata| crate::text::stated(&metadata.kind)).unwrap_or("tfdbg2")
     }
 
     /// From `tfdbg_events.<seconds>.<host>`.

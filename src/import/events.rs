@@ -1,6 +1,6 @@
 //! tfdbg v1's `Event`s, whether they come from files or over gRPC.
 
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 
 use foldhash::HashMap;
 use prost::Message;
@@ -13,7 +13,7 @@ use crate::decode::proto::{
 };
 use crate::error::Result;
 use crate::names::Input;
-use crate::tensor::summary::mode;
+use crate::tensor::mode;
 
 /// What the debugger adds to a tensor's event, as JSON.
 #[derive(Default, Deserialize)]
@@ -116,7 +116,7 @@ impl Stream {
         let signature =
             serde_json::from_str::<Signature>(message).and_then(|signature| serde_json::to_string(&signature));
         let Ok(signature) = signature else { return false };
-        let mut shared = sessions.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = sessions.0.lock();
         if !self.announced.is_empty() {
             shared.by_signature.insert(signature.clone(), std::mem::take(&mut self.announced));
         }
@@ -172,7 +172,7 @@ impl Stream {
 
     /// Records the open runs as calls that ended with the last event.
     pub fn end_runs(&mut self, recorder: &Recorder, sessions: &Sessions) -> Result<()> {
-        let mut shared = sessions.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = sessions.0.lock();
         shared.runs_open -= self.runs.len() as u64;
         for run in std::mem::take(&mut self.runs) {
             let is_alone = !run.began_beside_another && run.runs_begun == shared.runs_begun;

@@ -8,11 +8,11 @@ use prost::Message;
 use rayon::prelude::*;
 
 use super::recorder::{Recorder, location, spot};
-use crate::convert::options::Progress;
 use crate::decode::proto::xla::{HloModuleProto, HloProto, OpMetadata, StackFrameIndexProto};
 use crate::decode::proto::{FileLineCol, GraphOpCreation};
 use crate::discover::foreign::Foreign;
 use crate::error::Result;
+use crate::progress::Progress;
 use crate::read::frame::MAX_PAYLOAD_BYTES;
 use crate::store::Entry;
 

@@ -12,13 +12,13 @@ mod v1;
 use std::path::Path;
 
 use tempfile::TempDir;
-use twox_hash::XxHash3_64;
 
 use self::recorder::Recorder;
-use crate::convert::options::Options;
 use crate::discover::foreign::{Foreign, Form, V1_METADATA};
-use crate::discover::sets::{FileSet, derive_id};
+use crate::discover::sets::FileSet;
 use crate::error::{At, Error, Result};
+use crate::ids::{derive_id, key};
+use crate::progress::Progress;
 
 /// A translated input. Its files go when it is dropped.
 pub struct Spool {
@@ -38,26 +38,19 @@ pub fn run_id(input: &Foreign) -> Result<String> {
             .into_iter()
             .collect();
     }
-    let digests: Result<Vec<_>> =
-        files.iter().map(|file| Ok(XxHash3_64::oneshot(&file.read_all()?).to_le_bytes())).collect();
+    let digests: Result<Vec<_>> = files.iter().map(|file| Ok(key(&file.read_all()?).to_le_bytes())).collect();
     Ok(derive_id(digests?.as_flattened()))
 }
 
-/// Changes when the input moves, or when a file is added or changes size.
-pub fn listing_digest(input: &Foreign) -> Result<u64> {
-    let files = input.files.iter().map(|file| format!("{} {}\n", file.location.name(), file.size));
-    Ok(XxHash3_64::oneshot([input.root.resolve()?.to_string()].into_iter().chain(files).collect::<String>().as_bytes()))
-}
-
 /// Spools under `scratch`, or else in the system's temporary directory.
-pub fn translate(input: &Foreign, run_id: &str, scratch: Option<&Path>, options: &Options) -> Result<Spool> {
+pub fn translate(input: &Foreign, run_id: &str, scratch: Option<&Path>, progress: &Progress) -> Result<Spool> {
     let scratch = scratch.map_or_else(std::env::temp_dir, Path::to_owned);
     let directory = std::fs::create_dir_all(&scratch).and_then(|()| TempDir::new_in(&scratch)).at(scratch.display())?;
     let recorder = Recorder::create(directory.path(), run_id, input.form.kind(), 0.0)?;
     match input.form {
-        Form::V1Directory => v1::read(input, &recorder, &options.progress),
+        Form::V1Directory => v1::read(input, &recorder, progress),
         Form::SavedModel | Form::DebugFile => debug_info::read(input, &recorder),
-        Form::Hlo => hlo::read(input, &recorder, &options.progress),
+        Form::Hlo => hlo::read(input, &recorder, progress),
     }?;
     recorder.flush()?;
     let unreadable =

@@ -1,8 +1,8 @@
 //! What every importer writes to.
 
+use parking_lot::Mutex;
 use std::fmt::Display;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
 use prost::Message;
@@ -11,8 +11,8 @@ use crate::decode::proto::{
     CodeLocation, DebugMetadata, DebuggedGraph, FileLineCol, GraphOpCreation, ImportProblem, StackFrameWithId,
     debug_event::What,
 };
-use crate::discover::sets::derive_id;
 use crate::error::{At, Result};
+use crate::ids::derive_id;
 use crate::writer::DumpWriter;
 
 pub struct Recorder {
@@ -46,7 +46,7 @@ impl Recorder {
     /// Derives an ID from some content, and says whether this is the first time.
     pub fn identify(&self, content: &[u8]) -> (String, bool) {
         let id = derive_id(content);
-        let is_new = self.written.lock().unwrap_or_else(PoisonError::into_inner).insert(id.clone());
+        let is_new = self.written.lock().insert(id.clone());
         (id, is_new)
     }
 
@@ -54,7 +54,7 @@ impl Recorder {
     #[cfg(feature = "listen")]
     pub fn is_latest(&self, name: &str, content: &[u8]) -> bool {
         let id = derive_id(content);
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), id.clone()) != Some(id)
+        self.latest.lock().insert(name.into(), id.clone()) != Some(id)
     }
 
     /// Equal frames get one ID, so that equal stacks are stored once.

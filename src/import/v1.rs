@@ -6,10 +6,10 @@ use rayon::prelude::*;
 
 use super::events::{Sessions, Stream, TensorMetadata};
 use super::recorder::Recorder;
-use crate::convert::options::Progress;
 use crate::decode::proto::{Event, GraphDef, event::What};
 use crate::discover::foreign::{Foreign, V1_METADATA, v1_run_directory};
 use crate::error::Result;
+use crate::progress::Progress;
 use crate::store::Entry;
 
 /// How much is read at once, on all cores.

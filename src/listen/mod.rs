@@ -4,12 +4,13 @@
 //! tables current from that spool. So a killed listener loses nothing, and the next one finishes its run.
 
 mod chunks;
+mod leftovers;
 mod service;
 mod tracebacks;
 
 use std::net::{SocketAddr, TcpListener};
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,8 +21,8 @@ use self::service::{Service, Shared};
 use crate::convert::options::Options;
 use crate::convert::summary::Summary;
 use crate::decode::proto::event_listener_server::EventListenerServer;
-use crate::discover::sets::derive_id;
 use crate::error::{At, Error, Result};
+use crate::ids::derive_id;
 use crate::import::recorder::Recorder;
 use crate::sink::output::Output;
 use crate::store::Location;
@@ -55,7 +56,7 @@ impl Listener {
         let out = out.as_ref();
         let spools = Output::create(Location::parse(out)?)?.spool();
         let spools = spools.local_path().ok_or_else(|| Error::InvalidOption("listen needs a local output".into()))?;
-        let leftovers = finish_leftovers(spools, out)?;
+        let leftovers = leftovers::finish_leftovers(spools, out)?;
 
         let run_id = derive_id(format!("{} {} {}", now(), std::process::id(), self.address).as_bytes());
         let directory = spools.join(&run_id);
@@ -119,36 +120,4 @@ impl Listener {
         }
         flushed.and(shared.recorder.flush())
     }
-}
-
-/// Converts and removes the spools of listeners that were killed.
-fn finish_leftovers(spools: &Path, out: &Path) -> Result<Summary> {
-    let mut all = Summary::default();
-    let directories: Vec<PathBuf> =
-        std::fs::read_dir(spools).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    for directory in directories {
-        // A listener that is still running holds its lock.
-        let Some(_lock) = std::fs::File::open(directory.join("lock")).ok().filter(|lock| lock.try_lock().is_ok())
-        else {
-            continue;
-        };
-        let saved = std::fs::read(directory.join("options")).ok().and_then(|saved| serde_json::from_slice(&saved).ok());
-        let Some((label, crate::convert::options::Content { user_code, no_values, no_source })) = saved else {
-            continue;
-        };
-        let summary = match crate::convert(
-            [&directory],
-            out,
-            &Options { label, user_code, no_values, no_source, ..Options::default() },
-        ) {
-            Err(Error::NoDump { .. }) => Summary::default(),
-            other => other?,
-        };
-        if summary.failures.is_empty() {
-            std::fs::remove_dir_all(&directory).at(directory.display())?;
-        }
-        all.runs.extend(summary.runs);
-        all.failures.extend(summary.failures);
-    }
-    Ok(all)
 }

@@ -50,8 +50,9 @@ pub fn explain(
         note(first_traces, Kind::NoTraces, format!("None of the {ops} recorded ops has one."));
     } else if !is_reported && short == 0 {
         let is_unrecorded = |call: &&Call| {
-            let graph = crate::decode::stated(&call.callee.graph_id);
-            call.trace_count() == 0 && graph.is_some_and(|id| catalog.graphs.find(super::key(id.as_bytes())).is_none())
+            let graph = crate::text::stated(&call.callee.graph_id);
+            call.trace_count() == 0
+                && graph.is_some_and(|id| catalog.graphs.find(crate::ids::key(id.as_bytes())).is_none())
         };
         let functions: BTreeSet<&str> = calls.iter().filter(is_unrecorded).map(Call::function).collect();
         if !functions.is_empty() {

@@ -11,9 +11,10 @@ use super::items::{Item, Items};
 use super::paths::UserCode;
 use super::problems::{Kind, Problems};
 use super::stacks::{Frame, Program, Resolved, Source, Stack};
-use super::{assign_id, gradients, numbering};
+use super::{gradients, numbering};
 use crate::discover::sets::Suffix;
 use crate::error::Result;
+use crate::ids::assign_id;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -107,8 +108,7 @@ impl Catalog {
             (source != assign_id(frame.file_set, frame.spot.file_index as usize)).then_some([frame.id, source])
         });
         let numbers = repaired.flatten().chain(ambiguous.iter().map(|&frame| frames[frame].id));
-        let located = self.op_locations.values().map(|places| places.len() as i64).sum();
-        XxHash3_64::oneshot(&numbers.chain([located]).flat_map(i64::to_le_bytes).collect::<Vec<u8>>())
+        XxHash3_64::oneshot(&numbers.flat_map(i64::to_le_bytes).collect::<Vec<u8>>())
     }
 
     fn resolve_op_stacks(&mut self) {

@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use super::catalog::Catalog;
 use super::paths::is_internal;
 use super::stacks::{Program, Source, Stack};
-use crate::decode::stated;
 use crate::names::{self, Input};
 use crate::tables::cells::{Cells, Time};
 use crate::tables::rows::{self, InGraph, OpBuilder, StackEntryBuilder, StackedFrame};
 use crate::tables::shared::Shared;
 use crate::tables::{Batch, Piece, Table};
+use crate::text::stated;
 
 const OPS_PER_PIECE: usize = 8192;
 const STACKS_PER_PIECE: usize = 2048;

@@ -9,7 +9,6 @@ use super::problems::Kind;
 use super::stacks::{Stack, stack_id};
 use super::tensors::Tensors;
 use crate::decode::event::{self, Event, ExecutionLists, kind};
-use crate::decode::{stated, text};
 use crate::read::scan::{Loss, Malformed, Records};
 use crate::tables::Batch;
 use crate::tables::cells::{Cells, Time};
@@ -17,7 +16,8 @@ use crate::tables::shared::Shared;
 use crate::tables::tensor_rows::{
     Executed, Execution, ExecutionBuilder, ExecutionOutput, ExecutionOutputBuilder, OnDevice, OutputOf, Tensor,
 };
-use crate::tensor::summary::mode_name;
+use crate::tensor::mode::mode_name;
+use crate::text::{stated, text};
 
 #[derive(Clone, Copy)]
 struct KnownOp {

@@ -46,7 +46,7 @@ pub struct Graphs {
 
 impl Graphs {
     fn intern(&mut self, id: &str) -> usize {
-        *self.by_key.entry(super::key(id.as_bytes())).or_insert_with(|| {
+        *self.by_key.entry(crate::ids::key(id.as_bytes())).or_insert_with(|| {
             self.graphs.push(Graph { id: id.into(), ..Graph::default() });
             self.graphs.len() - 1
         })

@@ -10,8 +10,8 @@ use super::problems::{Case, Kind, Problems};
 use super::stacks::{Stack, stack_id};
 use crate::decode::event::{Event, OpCreation, SourceFile, kind};
 use crate::decode::proto::{self, DebugEvent, debug_event::What};
-use crate::decode::text;
 use crate::read::scan::{Loss, Malformed, Records};
+use crate::text::{Interner, text};
 
 pub enum Item {
     Source(SourceText),
@@ -90,17 +90,12 @@ pub struct Items {
     pub problems: Problems,
     pub times: Span,
     stack_ids: HashSet<i64>,
-    names: HashSet<Arc<str>>,
+    names: Interner,
 }
 
 impl Items {
     fn intern(&mut self, name: &[u8]) -> Arc<str> {
-        let name = text(name);
-        self.names.get(&*name).cloned().unwrap_or_else(|| {
-            let name: Arc<str> = name.into();
-            self.names.insert(name.clone());
-            name
-        })
+        self.names.get(&text(name))
     }
 
     fn stack(&mut self, code_location: &[u8]) -> Result<Option<i64>, Malformed> {
@@ -132,7 +127,7 @@ impl Items {
     fn small(&mut self, offset: u64, payload: &[u8]) -> Result<Option<Item>, Malformed> {
         match DebugEvent::decode(payload).map_err(|_| Malformed)?.what {
             Some(What::StackFrameWithId(frame)) => {
-                let (key, spot) = (super::key(frame.id.as_bytes()), frame.file_line_col.unwrap_or_default());
+                let (key, spot) = (crate::ids::key(frame.id.as_bytes()), frame.file_line_col.unwrap_or_default());
                 return Ok(Some(Item::Frame { key, spot }));
             }
             Some(What::DebuggedGraph(graph)) => return Ok(Some(Item::Graph(graph))),

@@ -9,14 +9,14 @@ use super::items::SourceText;
 use super::paths::UserCode;
 use crate::decode::event::frame_ids;
 use crate::decode::proto::FileLineCol;
-use crate::decode::stated;
 use crate::read::scan::Malformed;
 use crate::tables::rows::Origin;
+use crate::text::stated;
 
 /// Hashed from the encoded stack, so that workers agree on it without talking and need not parse a repeat.
 #[inline]
 pub fn stack_id(code_location: &[u8]) -> i64 {
-    (super::key(code_location) >> 11) as i64
+    (crate::ids::key(code_location) >> 11) as i64
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Stack {
 impl Stack {
     /// `None` when it has no frames.
     pub fn decode(code_location: &[u8]) -> Result<Option<Self>, Malformed> {
-        let frame_keys: Arc<[u64]> = frame_ids(code_location)?.into_iter().map(super::key).collect();
+        let frame_keys: Arc<[u64]> = frame_ids(code_location)?.into_iter().map(crate::ids::key).collect();
         Ok((!frame_keys.is_empty()).then(|| Self { id: stack_id(code_location), frame_keys }))
     }
 }

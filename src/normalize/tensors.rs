@@ -4,16 +4,17 @@ use std::fmt::Write;
 
 use foldhash::HashMap;
 
-use super::assign_id;
 use super::facts::Counts;
 use super::problems::{Kind, Problems};
+use super::summary;
 use crate::decode::event;
+use crate::ids::assign_id;
 use crate::tables::Batch;
 use crate::tables::cells::{Blob, Cells};
 use crate::tables::tensor_rows::{Tensor, TensorBuilder, TensorValue, TensorValueBuilder, ValueFacts};
 use crate::tensor::dtype::{DType, Layout};
+use crate::tensor::mode;
 use crate::tensor::stats::{self, Stats};
-use crate::tensor::summary::{self, mode};
 use crate::tensor::value::{Elements, Misfit, element_count};
 
 /// How many bytes one range may make by repeating the last value of a short typed field.

@@ -9,11 +9,11 @@ use super::calls::{Tallier, Windows};
 use super::catalog::Catalog;
 use super::facts::{Counts, Facts, Normalizer, Seen};
 use super::graphs::{Op, only};
-use super::key;
 use super::problems::Kind;
+use super::summary::starts_with_id;
 use super::tensors::Tensors;
 use crate::decode::event::{self, Event, TraceKey, kind};
-use crate::decode::{stated, text};
+use crate::ids::key;
 use crate::names;
 use crate::read::scan::{Loss, Malformed, Records};
 use crate::tables::Batch;
@@ -21,7 +21,8 @@ use crate::tables::cells::{Cells, Time};
 use crate::tables::shared::Shared;
 use crate::tables::tensor_rows::{Trace, TraceBuilder, TraceSite};
 use crate::tensor::dtype::DType;
-use crate::tensor::summary::{mode_name, starts_with_id};
+use crate::tensor::mode::mode_name;
+use crate::text::{stated, text};
 
 /// A tensor of a graph, which is looked up once per range however often it is traced.
 #[derive(Clone, Copy)]
@@ -70,11 +71,7 @@ impl<'a> Traces<'a> {
     fn site(&mut self, trace: &event::Trace) -> Site {
         let names = [trace.key.graph_id, trace.key.op_name, trace.key.device_name];
         let numbers = [trace.key.output_slot, trace.key.mode, tensor_id(trace)];
-        // An ID all but settles which tensor it is, and is quicker to hash than the names.
-        let hash = match numbers[2] {
-            id @ 1.. => self.hasher.hash_one((id, names[1].len())),
-            _ => self.hasher.hash_one(trace.key),
-        };
+        let hash = self.hasher.hash_one((trace.key, numbers[2]));
         let is_same = |known: &KnownSite| known.numbers == numbers && known.names.iter().map(|name| &**name).eq(names);
         if let Some(known) = self.sites.find(hash, is_same) {
             return known.site;
@@ -118,7 +115,7 @@ impl<'a> Traces<'a> {
             user_file: origin.user_file,
             user_line: origin.user_line,
         });
-        self.facts.waits_for_catalog |= op.is_none_or(|op| op.stack.is_some_and(|stack| !stack.is_complete));
+        self.facts.waits_for_catalog |= op.is_none_or(|op| op.stack.is_none_or(|stack| !stack.is_complete));
         self.seen.modes.insert(trace.mode);
         let tensor = key(trace.op_name) ^ key([trace.output_slot, tensor_id].map(i32::to_le_bytes).as_flattened());
         let namesakes = 0..fits.len().max(1) as u64;

@@ -1,7 +1,7 @@
 //! Parallel tasks that pass a value along in order.
 
+use parking_lot::Mutex;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
@@ -50,7 +50,7 @@ pub fn run_in_order<T, R: Send>(
 ) -> Result<Vec<R>> {
     let workers = rayon::current_num_threads().min(tasks.size_hint().1.unwrap_or(usize::MAX));
     let queue = Mutex::new(Some(tasks.enumerate()));
-    let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    let lock = || queue.lock();
     let next = || lock().as_mut()?.next();
     let run = |(index, task)| (index, work(task).inspect_err(|_| *lock() = None));
     let mut results: Vec<_> =

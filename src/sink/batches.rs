@@ -1,21 +1,19 @@
 //! Hands Arrow batches to the caller.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::mpsc::SyncSender;
 
 use arrow_array::RecordBatch;
 
 use super::Sink;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::tables::{Batch, Table};
 
-pub type Receiver<'a> = Mutex<Box<dyn FnMut(Table, RecordBatch) -> Result<()> + Send + 'a>>;
-
-pub struct BatchSink<'a, 'b> {
+pub struct BatchSink<'a> {
     pub run_id: &'a str,
-    pub receiver: &'a Receiver<'b>,
+    pub sender: &'a SyncSender<(Table, RecordBatch)>,
 }
 
-impl Sink for BatchSink<'_, '_> {
+impl Sink for BatchSink<'_> {
     const IS_ORDERED: bool = true;
     type Encoded = RecordBatch;
     type Part = Table;
@@ -29,7 +27,7 @@ impl Sink for BatchSink<'_, '_> {
     }
 
     fn append(&self, table: &mut Table, rows: RecordBatch) -> Result<()> {
-        self.receiver.lock().unwrap_or_else(PoisonError::into_inner)(*table, rows)
+        self.sender.send((*table, rows)).map_err(|_| Error::Interrupted)
     }
 
     fn close(&self, _table: Table) -> Result<()> {

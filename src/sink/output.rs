@@ -2,8 +2,8 @@
 
 use std::fs::File;
 
-use crate::discover::sets::derive_id;
 use crate::error::{Error, Result};
+use crate::ids::derive_id;
 use crate::store::{Entry, Location};
 use crate::tables::views::{VIEWS_HEADER, read_parquet, views};
 use crate::tables::{FORMAT_VERSION, Table};
@@ -11,10 +11,20 @@ use crate::tables::{FORMAT_VERSION, Table};
 const STATE: &str = ".state";
 const STAGING: &str = ".staging";
 const SPOOL: &str = ".spool";
-pub const PRIVATE_DIRECTORIES: [&str; 3] = [STATE, STAGING, SPOOL];
 
 /// The name of the part of a table that has one part for the whole run, or no rows.
 pub const WHOLE_RUN: &str = "part-0000";
+
+/// The start of the names of the parts of one set's executions (`e`) or traces (`t`).
+pub fn part_stem(file_set: usize, stream: char) -> String {
+    format!("part-{file_set:04}-{stream}")
+}
+
+/// Splits a run's parts of one table by the set that they come from.
+pub fn by_set(parts: &[Entry]) -> Vec<Vec<Entry>> {
+    let set_of = |part: &Entry| part.location.name().get(..WHOLE_RUN.len()).map(String::from);
+    parts.chunk_by(|a, b| set_of(a) == set_of(b)).map(<[Entry]>::to_vec).collect()
+}
 
 #[derive(Clone)]
 pub struct Output {
@@ -87,7 +97,7 @@ impl Output {
     }
 
     pub fn manifests(&self) -> Result<Vec<Entry>> {
-        let mut entries = self.root.join(STATE).list(1)?;
+        let mut entries = self.root.join(STATE).list(1, &mut Err)?;
         entries.retain(|entry| entry.location.name().ends_with(".json"));
         Ok(entries)
     }
@@ -100,7 +110,7 @@ impl Output {
 }
 
 fn parts_in(directory: &Location, depth: usize) -> Result<Vec<Entry>> {
-    let mut entries = directory.list(depth)?;
+    let mut entries = directory.list(depth, &mut Err)?;
     entries.retain(|entry| entry.location.name().strip_prefix("part-").is_some_and(|rest| rest.ends_with(".parquet")));
     Ok(entries)
 }
@@ -123,6 +133,15 @@ impl RunFiles {
 
     pub fn parts(&self, table: Table) -> Result<Vec<Entry>> {
         parts_in(&self.directory(table), 1)
+    }
+
+    pub fn all_parts(&self) -> Result<Vec<Entry>> {
+        Ok(Table::ALL.iter().map(|&table| self.parts(table)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// `runs` is the first table, so the run stops counting as complete before anything else goes.
+    pub fn remove_parts(&self) -> Result<()> {
+        self.all_parts()?.iter().try_for_each(|part| part.location.remove())
     }
 
     pub fn staging(&self) -> Location {

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
 use super::{Entry, Location, Place, ReadAt, Upload};
-use crate::error::{At, Result};
+use crate::error::{At, Error, Result};
 
 pub struct Local(pub PathBuf);
 
@@ -54,17 +54,19 @@ impl Place for Local {
         }
     }
 
-    fn list(&self, depth: usize) -> Result<Vec<Entry>> {
+    fn list(&self, depth: usize, unreadable: &mut dyn FnMut(Error) -> Result<()>) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for found in WalkDir::new(&self.0).max_depth(depth).follow_links(true).sort_by_file_name() {
             match found.and_then(|found| Ok((found.metadata()?, found))) {
                 Ok((metadata, found)) if metadata.is_file() => {
                     entries.push(Entry { location: Location::local(found.path()), size: metadata.len() });
                 }
-                Err(error) if error.depth() == 0 && !error.io_error().is_some_and(is_absent) => {
-                    return Err(error).at(self);
+                Err(error) if error.io_error().is_some_and(|cause| !is_absent(cause)) => {
+                    let (path, depth) = (error.path().unwrap_or(&self.0).display().to_string(), error.depth());
+                    let error = Error::Io { path, source: error.into_io_error().unwrap_or(ErrorKind::Other.into()) };
+                    if depth == 0 { Err(error) } else { unreadable(error) }?;
                 }
-                // A link loop, a dangling link or `lost+found` must not hide the dumps beside it.
+                // A directory, a link loop or a dangling link.
                 _ => {}
             }
         }

@@ -34,7 +34,8 @@ pub trait Place: Display + Send + Sync {
     /// `None` unless this is a file.
     fn size(&self) -> Result<Option<u64>>;
     /// The files at most `depth` levels down, sorted. A missing directory is empty.
-    fn list(&self, depth: usize) -> Result<Vec<Entry>>;
+    /// `unreadable` decides whether a subdirectory that cannot be listed fails the listing.
+    fn list(&self, depth: usize, unreadable: &mut dyn FnMut(Error) -> Result<()>) -> Result<Vec<Entry>>;
     fn open(&self) -> Result<Box<dyn ReadAt>>;
     /// Starts a file that appears whole or not at all. Unfinished bytes may wait in `staging`.
     fn create(&self, staging: &Location) -> Result<Box<dyn Upload>>;

@@ -1,8 +1,9 @@
 //! Object stores. The async client is driven from the calling worker, so the pipeline stays synchronous.
 
+use parking_lot::Mutex;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -72,7 +73,7 @@ impl Remote {
             return Err(Error::InvalidOption(advice.into()));
         }
         let root = format!("{scheme}://{name}");
-        let mut buckets = BUCKETS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut buckets = BUCKETS.lock();
         let id = (std::process::id(), root);
         let bucket = match buckets.get(&id) {
             Some(bucket) => bucket.clone(),
@@ -125,7 +126,7 @@ impl Place for Remote {
         }
     }
 
-    fn list(&self, depth: usize) -> Result<Vec<Entry>> {
+    fn list(&self, depth: usize, _unreadable: &mut dyn FnMut(Error) -> Result<()>) -> Result<Vec<Entry>> {
         let (store, prefix) = (&self.bucket.store, Some(&self.path));
         let mut objects = match depth {
             1 => self.wait(store.list_with_delimiter(prefix)).at(self)?.objects,

@@ -1,7 +1,7 @@
-//! What a tensor record says: a mode's summary vector, or whole values and their statistics.
+//! Tensors: their element types, their values, and the statistics of those.
 
 pub mod dtype;
 mod floats;
+pub mod mode;
 pub mod stats;
-pub mod summary;
 pub mod value;

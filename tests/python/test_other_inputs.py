@@ -68,6 +68,16 @@ def test_v1_directories(produce, tmp_path, form):
     assert len(moved.runs().runs) == 1
 
 
+def test_a_v1_directory_that_lost_a_run_is_refused(produce, tmp_path):
+    copy = shutil.copytree(produce("v1"), tmp_path / "in")
+    last = max(copy.iterdir())
+    assert tfdbg2parquet.convert(next(last.glob("_tfdbg_core*")), tmp_path / "one").table("calls").num_rows == 1
+    tfdbg2parquet.convert(copy, tmp_path / "out")
+    shutil.rmtree(last)
+    with pytest.raises(tfdbg2parquet.ConflictError):
+        tfdbg2parquet.convert(copy, tmp_path / "out")
+
+
 @pytest.mark.parametrize("client", ["grpc", "gated"])
 def test_the_listener_serves_tensorflows_clients(tmp_path, client):
     with listener(tmp_path) as (process, address):

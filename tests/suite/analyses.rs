@@ -69,6 +69,15 @@ fn diff_ignores_row_order_and_sizes_a_difference_of_one_bit() {
 }
 
 #[test]
+fn the_order_of_conversion_does_not_change_the_answer() {
+    let dump = data("dumps/2.22.1/change_root");
+    let out = Out::of(dump.join("b"));
+    out.convert(&dump, &Options::default());
+    let explain = |out: &Out| out.dataset().nan(None, &TracebackOptions::default()).unwrap().runs.remove(0).explanation;
+    assert_eq!(explain(&out), explain(&Out::of(&dump)));
+}
+
+#[test]
 fn stack_shows_both_ends_of_an_op_and_suggests_names() {
     let out = Out::of(data("sample/bad"));
     let stack = |name| out.dataset().stack(None, name, None, &TracebackOptions::default());

@@ -36,9 +36,8 @@ fn other_options_need_replace() {
 
 #[test]
 fn a_shorter_or_replaced_file_is_refused_and_other_runs_go_on() {
-    let changes: [(fn(&mut Vec<u8>), _); 2] =
-        [(|bytes| bytes.truncate(900), "shorter"), (|bytes| bytes.reverse(), "replaced")];
-    for (change, reason) in changes {
+    for reason in ["shorter", "replaced"] {
+        let change = |bytes: &mut Vec<u8>| if reason == "shorter" { bytes.truncate(900) } else { bytes.reverse() };
         let dump = copy_of("sample");
         let out = Out::of(dump.path().join("bad"));
         edit(&file_with(dump.path().join("bad"), "graph_execution_traces"), change);
@@ -89,6 +88,49 @@ fn removed_tables_are_made_again_and_foreign_files_are_left() {
     out.convert(data("sample/bad"), &Options::default());
     assert_same(&out.everything(), &before);
     assert!(["views.sql", "notes.txt"].iter().all(|name| fs::read(out.0.path().join(name)).unwrap() == b"mine"));
+}
+
+#[test]
+fn a_repaired_dump_is_read_again() {
+    let dump = copy_of("sample/bad");
+    let flip = || edit(&file_with(&dump, "graph_execution_traces"), |bytes| bytes[9000] ^= 1);
+    flip();
+    let out = Out::of(&dump);
+    assert_eq!(out.convert(&dump, &Options::default()).runs[0].outcome, Outcome::Unchanged);
+    flip();
+    out.convert(&dump, &Options::default());
+    assert_same(&out.everything(), &Out::of(&dump).everything());
+}
+
+#[test]
+fn replace_takes_the_copy_that_is_named() {
+    let padded = copy_of("sample/bad");
+    edit(&file_with(&padded, "graph_execution_traces"), |bytes| *bytes = vec![0; bytes.len() + 1]);
+    let out = Out::of(&padded);
+    out.convert(data("sample/bad"), &options(|options| options.replace = true));
+    assert_eq!(out.rows(Table::Runs, "trace_count problem_count"), ["820|0"]);
+}
+
+#[test]
+fn a_set_whose_metadata_comes_last_is_stored_once() {
+    let dump = copy_of("sample/bad");
+    ["metadata", "source_files"].iter().for_each(|suffix| fs::remove_file(file_with(&dump, suffix)).unwrap());
+    let out = Out::of(&dump);
+    copy_dir(&data("sample/bad"), dump.path());
+    out.convert(&dump, &Options::default());
+    assert_same(&out.everything(), &Out::of(&dump).everything());
+}
+
+#[test]
+fn a_checkpoint_is_not_trusted_without_its_parts() {
+    let out = Out::of(data("sample/bad"));
+    let (whole, manifest) = (out.everything(), file_with(out.0.path().join(".state"), "json"));
+    let mut state: serde_json::Value = serde_json::from_slice(&fs::read(&manifest).unwrap()).unwrap();
+    state["finished"].take();
+    fs::write(manifest, state.to_string()).unwrap();
+    fs::remove_dir_all(out.0.path().join("ops")).unwrap();
+    out.convert(data("sample/bad"), &Options::default());
+    assert_same(&out.everything(), &whole);
 }
 
 #[test]

@@ -100,7 +100,7 @@ impl Explainer<'_> {
         let (mut executions, mut earlier) =
             (Executions::open(self.tables, self.program, Detail::Health)?, VecDeque::new());
         while let Some(execution) =
-            executions.next()?.filter(|other| (other.file_set, other.index) < (gradient.file_set, gradient.index))
+            executions.next()?.filter(|other| (other.file_set, other.index) != (gradient.file_set, gradient.index))
         {
             earlier.push_front(execution);
             earlier.truncate(MAX_LOOKBACK);

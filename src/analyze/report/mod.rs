@@ -4,6 +4,7 @@ mod plot;
 mod totals;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use minijinja::value::Serde;
 use minijinja::{Environment, context};
@@ -14,7 +15,8 @@ use super::dataset::{Dataset, Problem, RunTables};
 use super::nan::{self, finding::Finding};
 use super::program::Program;
 use super::traceback::TracebackOptions;
-use crate::error::{Error, Result};
+use crate::error::{At, Error, Result};
+use crate::store::Location;
 use crate::tables::Table;
 
 /// Runs past this many are only counted, and the latest are the ones that are shown.
@@ -39,6 +41,14 @@ struct Retrace {
 }
 
 impl Dataset {
+    /// Writes the page of [`report`](Self::report) to a path or URL.
+    pub fn write_report(&self, file: impl AsRef<Path>, run: Option<&str>, traceback: &TracebackOptions) -> Result<()> {
+        let (file, page) = (Location::parse(file)?, self.report(run, traceback)?);
+        // A local name may be a link or a pipe, which a rename would replace.
+        file.local_path()
+            .map_or_else(|| file.write(&file, page.as_bytes()), |path| std::fs::write(path, &page).at(&file))
+    }
+
     /// Renders a page about one run, or about all of them. It loads nothing and runs no script.
     pub fn report(&self, run: Option<&str>, traceback: &TracebackOptions) -> Result<String> {
         let runs = self.select(run)?;

@@ -13,12 +13,12 @@ pub use self::windows::{Tallier, Windows};
 use super::catalog::Catalog;
 use super::facts::Seen;
 use super::graphs::only;
-use super::{assign_id, key};
-use crate::decode::stated;
+use crate::ids::{assign_id, key};
 use crate::names;
 use crate::tables::Batch;
 use crate::tables::cells::Time;
 use crate::tables::tensor_rows;
+use crate::text::stated;
 
 /// What a call calls, and from where.
 #[derive(Serialize, Deserialize)]

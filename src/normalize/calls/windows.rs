@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 
 use super::{CallRecord, Tally};
+use crate::ids::{assign_id, key};
 use crate::normalize::facts::Span;
-use crate::normalize::{assign_id, key};
 
 /// The end time and ID of each call, by time. A window runs from just after the end of the one before.
 pub struct Windows(Vec<(i64, i64)>);

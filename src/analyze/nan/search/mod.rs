@@ -16,7 +16,7 @@ use super::trail::{Input, Judge, Maker, Start, Step, Trail};
 use crate::analyze::site::Site;
 use crate::analyze::timeline::{Execution, Executions, Measured, Traces};
 use crate::error::Result;
-use crate::normalize::key;
+use crate::ids::key;
 
 /// How many of the latest bad tensors are kept, to explain one whose edge is not recorded.
 const MAX_EARLIER: usize = 256;

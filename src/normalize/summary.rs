@@ -1,47 +1,12 @@
-//! The debug modes, and the summary vector that each records in place of a tensor.
+//! The summary vector that each debug mode records in place of a tensor.
 
-use std::borrow::Cow;
-
-use super::dtype::DType;
-use super::value::Misfit;
 use crate::tables::tensor_rows::{Tensor, ValueFacts};
-
-/// Values of `TensorDebugMode`.
-pub mod mode {
-    pub const UNSPECIFIED: i32 = 0;
-    pub const NO_TENSOR: i32 = 1;
-    pub const CURT_HEALTH: i32 = 2;
-    pub const CONCISE_HEALTH: i32 = 3;
-    pub const FULL_HEALTH: i32 = 4;
-    pub const SHAPE: i32 = 5;
-    pub const FULL_NUMERICS: i32 = 6;
-    pub const FULL_TENSOR: i32 = 7;
-    pub const THREE_SLOTS: i32 = 8;
-    /// Imported from tfdbg v1's `DebugNumericSummary`.
-    pub const NUMERIC_SUMMARY: i32 = 1000;
-    /// Imported from tfdbg v1's `DebugNanCount`, as a float64.
-    pub const NAN_COUNT: i32 = 1001;
-}
+use crate::tensor::dtype::DType;
+use crate::tensor::mode;
+use crate::tensor::value::Misfit;
 
 /// TensorFlow's own limit.
 const MAX_RANK: i64 = 254;
-
-pub fn mode_name(number: i32) -> Option<Cow<'static, str>> {
-    Some(Cow::Borrowed(match number {
-        mode::UNSPECIFIED => return None,
-        mode::NO_TENSOR => "NO_TENSOR",
-        mode::CURT_HEALTH => "CURT_HEALTH",
-        mode::CONCISE_HEALTH => "CONCISE_HEALTH",
-        mode::FULL_HEALTH => "FULL_HEALTH",
-        mode::SHAPE => "SHAPE",
-        mode::FULL_NUMERICS => "FULL_NUMERICS",
-        mode::FULL_TENSOR => "FULL_TENSOR",
-        mode::THREE_SLOTS => "REDUCE_INF_NAN_THREE_SLOTS",
-        mode::NUMERIC_SUMMARY => "NUMERIC_SUMMARY",
-        mode::NAN_COUNT => "NAN_COUNT",
-        _ => return Some(format!("UNKNOWN_{number}").into()),
-    }))
-}
 
 /// Whether [`read`] knows this mode's vector.
 #[inline]
