@@ -93,8 +93,8 @@ def _convert_here(paths: list[str], out: str, settings: dict[str, Any], bar: _Ba
 
 
 def _convert_on(executor: Executor, paths: list[str], out: str, settings: dict[str, Any], bar: _Bar) -> Summary:
-    summary: Summary
-    shares, summary = json.loads(_native.share_out(paths, out))
+    plan: tuple[dict[str, list[str]], Summary] = json.loads(_native.share_out(paths, out))
+    shares, summary = plan
     tasks = [executor.submit(_convert_here, own, out, settings | {"only_run": run}) for run, own in shares.items()]
     try:
         for done, task in enumerate(tasks):

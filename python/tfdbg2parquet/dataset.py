@@ -121,7 +121,6 @@ class Dataset:
         numpy = require("numpy")
         row = _Stream(partial(self._native.tensor, run, int(value_id))).reader().read_all()
         name, shape = row["dtype"][0].as_py().removesuffix("_ref"), row["shape"][0].as_py()
-        array: np.ndarray[Any, Any]
         if name == "string":
             array = numpy.array(row["strings"][0].as_py(), dtype=object)
         elif name in ("resource", "variant") or name.startswith("unknown"):
@@ -130,8 +129,9 @@ class Dataset:
             name = name.removeprefix("q")
             dtype = name if name in numpy.sctypeDict else getattr(require("ml_dtypes"), name)
             array = numpy.frombuffer(row["data"][0].as_buffer(), dtype)
-        array.flags.writeable = False
-        return array.reshape(shape)
+        shaped: np.ndarray[Any, Any] = array.reshape(shape)
+        shaped.flags.writeable = False
+        return shaped
 
     def to_pandas(self) -> pd.DataFrame:
         """One row per run."""

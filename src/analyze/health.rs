@@ -97,11 +97,11 @@ impl Health {
     /// Where signs are not counted, a positive infinity among finite elements stands in, since masks are negative.
     pub(crate) fn has_nonzero_finite(&self) -> bool {
         let is_mixed = self.counts[3] > 0 && self.counts[0] > self.nonfinite_count();
-        self.count(4).zip(self.count(6)).map_or(is_mixed, |(negative, positive)| negative + positive > 0)
+        self.count(4).zip(self.count(6)).map_or(is_mixed, |(negative, positive)| negative.max(positive) > 0)
     }
 
     pub(crate) fn nonfinite_count(&self) -> i64 {
-        self.counts[1..4].iter().map(|count| count.max(&0)).sum()
+        self.counts[1..4].iter().fold(0, |sum, &count| sum.saturating_add(count.max(0)))
     }
 
     /// Whether it has a type that overflows in ordinary use.

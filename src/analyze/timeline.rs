@@ -119,7 +119,7 @@ fn decode(group: &RowGroup, program: Option<&Program>, detail: Detail) -> Result
             // `SHAPE` mode keeps the last six dimensions.
             let kept = shapes(row).iter().rev().take(6);
             tensor.shape =
-                kept.fold(0, |hash: u64, &size| (hash + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ size as u64);
+                kept.fold(0, |hash: u64, &size| hash.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ size as u64);
             (tensor.value, tensor.value_id) = (hashes(row).map_or(0, |hash| key(hash.as_bytes())), value_ids(row));
         }
     }

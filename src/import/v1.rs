@@ -37,7 +37,7 @@ pub fn read(input: &Foreign, recorder: &Recorder, progress: &Progress) -> Result
     for batch in batches {
         progress.advance(0)?;
         let events: Result<Vec<_>> =
-            batch.par_iter().map(|(_, _, file)| Ok(Event::decode(&file.read_all()?[..]))).collect();
+            batch.par_iter().map(|(_, _, file)| Ok(Event::decode(bytes::Bytes::from(file.read_all()?)))).collect();
         for ((_, directory, file), event) in batch.iter().zip(events?) {
             let (stream, files_left) = streams.get_mut(&**directory).expect("every directory has a stream");
             match event {

@@ -10,7 +10,6 @@ use crate::tables::{FORMAT_VERSION, Table};
 
 const STATE: &str = ".state";
 const STAGING: &str = ".staging";
-const SPOOL: &str = ".spool";
 
 /// The name of the part of a table that has one part for the whole run, or no rows.
 pub const WHOLE_RUN: &str = "part-0000";
@@ -105,7 +104,7 @@ impl Output {
     /// Where the listener keeps what it has acknowledged.
     #[cfg(feature = "listen")]
     pub fn spool(&self) -> Location {
-        self.root.join(SPOOL)
+        self.root.join(".spool")
     }
 }
 

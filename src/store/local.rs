@@ -35,7 +35,7 @@ impl Place for Local {
     }
 
     fn name(&self) -> String {
-        self.0.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        crate::text::text(self.0.file_name().unwrap_or_default().as_encoded_bytes()).into_owned()
     }
 
     fn local_path(&self) -> Option<&Path> {
@@ -104,7 +104,8 @@ impl Place for Local {
 
 impl Display for Local {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.display().fmt(f)
+        // Validating is several times quicker than `Path::display`, and a listing can hold a million paths.
+        crate::text::text(self.0.as_os_str().as_encoded_bytes()).fmt(f)
     }
 }
 

@@ -29,7 +29,7 @@ pub enum Storage {
     Repeating,
     /// The same, with statistics so that readers can skip row groups.
     Filtered,
-    /// Counters and times: deltas, with statistics.
+    /// Counters, counts and times: deltas, with statistics.
     Delta,
     /// Values that seldom repeat, and small integers, which are quicker to compress than to look up.
     Plain,

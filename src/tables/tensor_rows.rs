@@ -34,7 +34,7 @@ columns! {
         /// The dimensions. `SHAPE` mode keeps only the last six, and the others are null.
         shape: Option<&'a [Option<i64>]>,
         /// The number of elements.
-        element_count: Option<i64>,
+        element_count: Option<i64> => Delta,
         /// Elements that are NaN.
         nan_count: Option<i64> => Delta,
         /// Elements that are negative infinity.
@@ -42,11 +42,11 @@ columns! {
         /// Elements that are positive infinity.
         pos_inf_count: Option<i64> => Delta,
         /// Finite elements below zero.
-        negative_count: Option<i64>,
+        negative_count: Option<i64> => Delta,
         /// Elements that are zero.
-        zero_count: Option<i64>,
+        zero_count: Option<i64> => Delta,
         /// Finite elements above zero.
-        positive_count: Option<i64>,
+        positive_count: Option<i64> => Delta,
         /// Whether any element is not finite.
         has_inf_or_nan: Option<bool> => Filtered,
         values: Option<ValueFacts<'a>>,
@@ -123,7 +123,7 @@ columns! {
         /// That graph's name.
         graph_name: Option<&'a str>,
         /// The row in `ops`.
-        op_id: Option<i64>,
+        op_id: Option<i64> => Delta,
         /// The op's name.
         op_name: Option<&'a str>,
         /// The op's type.

@@ -142,7 +142,7 @@ def test_a_fusion_leads_to_the_lines_that_it_fused(produce, tmp_path):
     assert line_of("producers.py", "# the inner frame") in lines
 
 
-@pytest.mark.filterwarnings("ignore:.*could not be imported", "ignore:.*lacks")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("form", ["v1", "saved_model", "hlo", "hlo_gzip"])
 def test_damage_becomes_a_problem_row(produce, tmp_path, form):
     chance, severities = random.Random(1), set()
