@@ -38,6 +38,8 @@ struct KnownSite {
     names: [Box<[u8]>; 3],
     numbers: [i32; 3],
     site: Site,
+    /// The site that came after it last time. Calls mostly repeat their order, and a right guess saves hashing.
+    successor: usize,
 }
 
 pub struct Traces<'a> {
@@ -48,7 +50,9 @@ pub struct Traces<'a> {
     tensors: Tensors,
     tallier: Tallier<'a>,
     hasher: RandomState,
-    sites: HashTable<KnownSite>,
+    sites: Vec<KnownSite>,
+    site_by_hash: HashTable<usize>,
+    last_site: usize,
     facts: Facts,
     seen: Seen,
 }
@@ -62,24 +66,29 @@ fn tensor_id(trace: &event::Trace) -> i32 {
 
 impl<'a> Traces<'a> {
     pub fn new(catalog: &'a Catalog, windows: &'a Windows, file_set: usize, keep_values: bool) -> Self {
-        let (count, rows, hasher, sites, facts, seen) = Default::default();
+        let (count, rows, hasher, sites, site_by_hash, last_site, facts, seen) = Default::default();
         let (tensors, tallier) = (Tensors::new(keep_values), Tallier::new(windows));
-        Self { catalog, file_set, count, rows, tensors, tallier, hasher, sites, facts, seen }
+        Self { catalog, file_set, count, rows, tensors, tallier, hasher, sites, site_by_hash, last_site, facts, seen }
     }
 
     #[inline(always)]
     fn site(&mut self, trace: &event::Trace) -> Site {
         let names = [trace.key.graph_id, trace.key.op_name, trace.key.device_name];
         let numbers = [trace.key.output_slot, trace.key.mode, tensor_id(trace)];
-        let hash = self.hasher.hash_one((trace.key, numbers[2]));
         let is_same = |known: &KnownSite| known.numbers == numbers && known.names.iter().map(|name| &**name).eq(names);
-        if let Some(known) = self.sites.find(hash, is_same) {
-            return known.site;
-        }
-        let site = self.resolve(trace.key, numbers[2]);
-        self.sites
-            .insert_unique(hash, KnownSite { hash, names: names.map(Into::into), numbers, site }, |known| known.hash);
-        site
+        let guess = self.sites.get(self.last_site).map(|last| last.successor).filter(|&at| is_same(&self.sites[at]));
+        let at = guess.unwrap_or_else(|| {
+            let hash = self.hasher.hash_one((trace.key, numbers[2]));
+            let at = self.site_by_hash.find(hash, |&at| is_same(&self.sites[at])).copied().unwrap_or_else(|| {
+                let site = self.resolve(trace.key, numbers[2]);
+                self.sites.push(KnownSite { hash, names: names.map(Into::into), numbers, site, successor: 0 });
+                *self.site_by_hash.insert_unique(hash, self.sites.len() - 1, |&at| self.sites[at].hash).get()
+            });
+            self.sites[self.last_site].successor = at;
+            at
+        });
+        self.last_site = at;
+        self.sites[at].site
     }
 
     #[inline(never)]
