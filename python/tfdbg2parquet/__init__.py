@@ -5,8 +5,6 @@
 """
 
 from ._native import __version__
-from .conversion import convert
-from .dataset import Dataset, open
 from .errors import (
     BadOutputError,
     ConflictError,
@@ -18,7 +16,26 @@ from .errors import (
     NotFoundError,
     StorageError,
 )
-from .results import Result
+
+# The command starts through this file too, and would spend longer importing these than converting a small dump.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .conversion import convert
+    from .dataset import Dataset, open
+    from .results import Result
+else:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        module = {"convert": "conversion", "Dataset": "dataset", "open": "dataset", "Result": "results"}.get(name)
+        if module is None:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{module}", __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "BadOutputError",
