@@ -147,7 +147,7 @@ impl<S: Sink> Pass<'_, S> {
         );
         tasks.table(Table::Problems, vec![Piece::new(|| findings.problem_rows())]);
         tasks.table(Table::FileSets, vec![Piece::new(|| findings.file_set_rows())]);
-        // Readers fail on a table with no file.
+        // Readers fail on a table with no file. It stays when rows come, because a reader may have listed it.
         let empty = STREAMED.into_iter().filter(|table| done.parts().all(|part| !part.rows.contains_key(table)));
         empty.for_each(|table| tasks.table(table, Vec::new()));
         tasks.run()?;

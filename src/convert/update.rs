@@ -1,6 +1,5 @@
 //! Brings one stored run up to date, or refuses if that would cost stored rows.
 
-use foldhash::HashSet;
 use rayon::ThreadPool;
 
 use super::manifest::{self, CHECKPOINT, Finished, ImportMark, MANIFEST, Manifest, StoredSet};
@@ -175,22 +174,11 @@ impl Update<'_> {
         if manifest.import.is_none() {
             manifest::save(files, CHECKPOINT, &checkpoint)?;
         }
-        if was_stored {
-            self.prune(&parts)?;
-        }
         record.write(&sink, &manifest.label, &manifest.content)?;
         let outcome = if was_stored && !options.replace { Outcome::Updated } else { Outcome::Converted };
         let summary = record.summary(&files.run_id, &manifest.label, outcome);
         manifest.finished = Some(Finished { damage_digest: manifest::damage_digest(sets, &record)?, parts, record });
         manifest::save(files, MANIFEST, &manifest)?;
         Ok(summary)
-    }
-
-    /// Removes the empty part of each table that now has rows.
-    fn prune(&self, parts: &[(Table, String)]) -> Result<()> {
-        let has_empty_part: HashSet<Table> =
-            parts.iter().filter(|(_, name)| name == WHOLE_RUN).map(|(table, _)| *table).collect();
-        let filled = Table::ALL.iter().filter(|table| !has_empty_part.contains(table));
-        filled.into_iter().try_for_each(|&table| self.files.part(table, WHOLE_RUN).remove())
     }
 }

@@ -64,12 +64,14 @@ def test_a_missing_extra_says_what_to_install(sample, monkeypatch):
         tfdbg2parquet.open(sample.path).sql("select 1")
 
 
-def test_other_threads_run_and_ctrl_c_stops(tmp_path, capsys):
+def test_other_threads_run_and_ctrl_c_stops(tmp_path):
     def interrupt_once_converted():
         while not list(tmp_path.glob("runs/*/*")):
             pass
         os.kill(os.getpid(), signal.SIGINT)
 
+    # A shell starts a background job with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt_once_converted, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         tfdbg2parquet.convert(DATA / "sample", tmp_path, follow=True)

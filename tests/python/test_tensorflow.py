@@ -70,7 +70,7 @@ def test_a_live_job_can_be_queried_and_ends_as_one_conversion(tmp_path):
     watcher = subprocess.Popen([*COMMAND, "convert", dump, "-o", tmp_path / "other", "--follow", "--until-nan"])
     job = subprocess.Popen([sys.executable, PROGRAMS / "recorded.py", "live", dump, "5"])
     try:
-        wait_for(lambda: list(out.glob("traces/*/part-0000-*.parquet")) and not list(out.glob("traces/*/*-0000.*")))
+        wait_for(lambda: list(out.glob("traces/*/*.parquet")))
         sizes = set()
         while job.poll() is None:
             query = f"select count(*), count(distinct trace_index) from '{out}/traces/*/*.parquet'"

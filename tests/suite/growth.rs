@@ -78,6 +78,18 @@ fn an_update_rewrites_only_the_last_part() {
 }
 
 #[test]
+fn an_update_removes_no_file_that_a_reader_may_have_listed() {
+    let dump = scratch();
+    grow(&data("sample/bad"), dump.path(), &[0]);
+    let out = Out::of(&dump);
+    let listed = files_in(out.0.path());
+    grow(&data("sample/bad"), dump.path(), &[1000]);
+    out.convert(&dump, &Options::default());
+    assert!(listed.iter().all(|file| file.exists()));
+    assert_eq!(out.rows(Table::Traces, "").len(), 820);
+}
+
+#[test]
 fn a_torn_tail_is_a_problem_only_once_following_ends() {
     let (out, dump) = (Out::new(), data("dumps/2.22.1/killed_op_lost"));
     follow_and_die(&dump, &out, &Options::default());
