@@ -41,7 +41,7 @@ def assert_matches_reader(dataset, run, dump):
 
     stacks = defaultdict(list)
     for row in rows("stacks"):
-        stacks[row["stack_id"]].append((row["file_path"], row["line"], row["function"]))
+        stacks[row["stack_id"]].append((row["file_path"], row["line"], row["function"] or ""))
     ops = {row["op_id"]: row for row in rows("ops")}
     outputs = {(row["execution_index"], row["output_slot"]): row for row in rows("execution_outputs")}
     with DebugDataReader(str(dump)) as reader:
