@@ -133,3 +133,17 @@ fn cycles_of_outer_graphs_end() {
     assert_eq!(out.rows(Table::Ops, "graph_name"), ["a"]);
     assert_eq!(out.dataset().nan(None, &TracebackOptions::default()).unwrap().runs.len(), 1);
 }
+
+#[test]
+fn debug_info_in_the_traces_form_is_turned_outermost_first() {
+    let frame = |line| proto::FileLineCol { line, ..Default::default() };
+    let innermost_first =
+        proto::graph_debug_info::StackTrace { file_line_cols: vec![frame(3), frame(9)], frame_id: Vec::new() };
+    let (files, traces) = (vec!["/train.py".into()], [("log@f".into(), innermost_first)].into());
+    let root = scratch();
+    let info = proto::GraphDebugInfo { files, traces, ..Default::default() };
+    fs::write(root.path().join("model.debug"), prost::Message::encode_to_vec(&info)).unwrap();
+    let out = Out::of(&root);
+    assert_eq!(out.rows(Table::Stacks, "depth file_path line"), ["0|/train.py|9", "1|/train.py|3"]);
+    assert_eq!(out.rows(Table::Ops, "graph_name op_name op_type user_line"), ["f|log|-|3"]);
+}
