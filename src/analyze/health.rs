@@ -81,6 +81,11 @@ impl Health {
         self.is_bad
     }
 
+    /// Whether it was checked for NaN and infinity.
+    pub(crate) fn is_measured(&self) -> bool {
+        self.is_bad.is_some()
+    }
+
     pub(crate) fn is_bad(&self) -> bool {
         self.is_bad == Some(true)
     }

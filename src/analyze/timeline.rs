@@ -174,7 +174,7 @@ pub struct Execution {
 impl Execution {
     /// Whether any output was checked for NaN.
     pub fn is_measured(&self) -> bool {
-        self.outputs.iter().any(|output| output.health.has_inf_or_nan().is_some())
+        self.outputs.iter().any(|output| output.health.is_measured())
     }
 
     pub fn site(&self) -> Site {

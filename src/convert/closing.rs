@@ -62,9 +62,10 @@ impl<'a> Findings<'a> {
         }
         let (mut problems, mut damage) = (Vec::new(), Vec::new());
         for ((at, suffix), of_file) in by_file {
-            let errors = of_file.rows().into_iter().filter(|(kind, _)| kind.severity() == Severity::Error);
+            let rows = of_file.rows();
+            let errors = rows.iter().filter(|(kind, _)| kind.severity() == Severity::Error);
             damage.extend(errors.filter_map(|(_, case)| Some((at, suffix, case.offset?, case.length?))).take(8));
-            let rows = of_file.rows().into_iter().filter(|(kind, _)| !(is_live && kind.is_passing()));
+            let rows = rows.into_iter().filter(|(kind, _)| !(is_live && kind.is_passing()));
             let place = |case: Case| Case { path: case.path.or_else(|| Some(sets[at].file_path(suffix))), ..case };
             problems.extend(rows.map(|(kind, case)| (kind, place(case))));
         }

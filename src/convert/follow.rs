@@ -6,8 +6,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashSet;
-
 use super::options::Options;
 use super::parse_inputs;
 use super::plan::{Plan, Source};
@@ -86,12 +84,11 @@ impl Follower {
     }
 
     fn pass(&mut self, listing: &Listing, is_live: bool) -> Result<Summary> {
-        let Self { output, pool, options, .. } = &*self;
-        let known: HashSet<&str> = self.outcomes.keys().map(String::as_str).collect();
+        let Self { output, pool, options, outcomes } = &*self;
         // A run is replaced once. From then on it is followed like any other.
         let keeping = Options { replace: false, ..options.clone() };
         let update = |run_id: &str, source: &Source| -> Result<RunSummary> {
-            let options = if known.contains(run_id) { &keeping } else { options };
+            let options = if outcomes.contains_key(run_id) { &keeping } else { options };
             Update { output, files: output.run(run_id), options, pool, is_live }.run(source)
         };
         let mut summary = Plan::new(listing, Some(output), pool, is_live)?.run(options, pool, update)?;

@@ -199,10 +199,10 @@ impl<S: Sink> Pass<'_, S> {
 }
 
 fn call_records(executions: &[Vec<Part>]) -> impl Iterator<Item = (usize, CallRecord)> {
-    let of_set = |(at, parts): (usize, &Vec<Part>)| {
-        parts.iter().flat_map(|part| &part.facts.calls).map(|call| (at, *call)).collect::<Vec<_>>()
-    };
-    executions.iter().enumerate().flat_map(of_set)
+    executions
+        .iter()
+        .enumerate()
+        .flat_map(|(at, parts)| parts.iter().flat_map(|part| &part.facts.calls).map(move |call| (at, *call)))
 }
 
 /// Each distinct stack once: those of ops, then those of executions.

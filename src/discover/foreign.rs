@@ -45,10 +45,6 @@ impl Foreign {
     }
 }
 
-fn directory_of(location: &Location) -> Location {
-    location.parent().filter(|parent| !parent.to_string().is_empty()).unwrap_or(Location::local("."))
-}
-
 /// The directory of the `Session.run`, or of the several, that wrote a v1 file.
 pub fn v1_run_directory(file: &Location) -> Option<Location> {
     if !file.to_string().contains("_tfdbg_") {
@@ -57,7 +53,7 @@ pub fn v1_run_directory(file: &Location) -> Option<Location> {
     let mut lineage = std::iter::successors(Some(file.clone()), |location| location.parent());
     let top =
         lineage.find(|location| [V1_METADATA, V1_DEVICE].iter().any(|start| location.name().starts_with(start)))?;
-    Some(directory_of(&top))
+    Some(top.directory())
 }
 
 /// Finds them among the files of one input.
@@ -73,24 +69,20 @@ pub fn find(input: &Location, entries: &[Entry]) -> Result<Vec<Foreign>> {
         found.entry((form, root.to_string())).or_insert(Foreign { form, root, files: Vec::new() }).files.extend(files);
     };
     for entry in entries {
-        let (name, directory) = (entry.location.name(), directory_of(&entry.location));
+        let (name, directory) = (entry.location.name(), entry.location.directory());
         let with = |graph: Option<Entry>| [entry.clone()].into_iter().chain(graph).collect();
         if let Some(run) = v1_run_directory(&entry.location) {
             let is_one_of_many =
                 run.name().strip_prefix("run_").is_some_and(|rest| rest.replacen('_', "", 1).parse::<u128>().is_ok());
             add(
                 Form::V1Directory,
-                if is_one_of_many && run.to_string().len() > input.to_string().len() {
-                    directory_of(&run)
-                } else {
-                    run
-                },
+                if is_one_of_many && run.to_string().len() > input.to_string().len() { run.directory() } else { run },
                 with(None),
             );
         } else if name.ends_with(".hlo.pb") || name.ends_with(".hlo.pb.gz") {
             add(Form::Hlo, if is_named { input.clone() } else { directory }, with(None));
         } else if name == DEBUG_INFO {
-            let model = directory_of(&directory.resolve()?);
+            let model = directory.resolve()?.directory();
             add(Form::SavedModel, model.clone(), with(model.join("saved_model.pb").entry()?));
         } else if name == "saved_model.pb" && is_named {
             if let Some(info) = directory.join("debug").join(DEBUG_INFO).entry()? {

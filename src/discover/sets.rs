@@ -114,8 +114,7 @@ impl SetFiles {
         // A linked file stands for its target, unless that has lost the set's name.
         let mut file = self.first().resolve()?;
         if Suffix::split(&file.name()).is_none() {
-            let directory = self.first().parent().filter(|parent| !parent.to_string().is_empty());
-            file = directory.unwrap_or(Location::local(".")).resolve()?.join(&self.first().name());
+            file = self.first().directory().resolve()?.join(&self.first().name());
         }
         let path = file.to_string();
         let path = Suffix::split(&path).map_or(&*path, |(prefix, _)| prefix).to_owned();

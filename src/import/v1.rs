@@ -10,6 +10,7 @@ use crate::decode::proto::{Event, GraphDef, event::What};
 use crate::discover::foreign::{Foreign, V1_METADATA, v1_run_directory};
 use crate::error::Result;
 use crate::progress::Progress;
+use crate::read::ranges::group_by_size;
 use crate::store::Entry;
 
 /// How much is read at once, on all cores.
@@ -29,12 +30,8 @@ pub fn read(input: &Foreign, recorder: &Recorder, progress: &Progress) -> Result
     });
     let mut streams: HashMap<&str, (Stream, usize)> = HashMap::default();
     files.iter().for_each(|(_, directory, _)| streams.entry(directory).or_default().1 += 1);
-    let (sessions, mut bytes) = (Sessions::default(), 0);
-    let batches = files.split_inclusive(|(_, _, file)| {
-        bytes = if bytes < BATCH_BYTES { bytes } else { 0 } + file.size + 1024;
-        bytes >= BATCH_BYTES
-    });
-    for batch in batches {
+    let sessions = Sessions::default();
+    for batch in group_by_size(&files, BATCH_BYTES, |(_, _, file)| file.size + 1024) {
         progress.advance(0)?;
         let events: Result<Vec<_>> =
             batch.par_iter().map(|(_, _, file)| Ok(Event::decode(bytes::Bytes::from(file.read_all()?)))).collect();

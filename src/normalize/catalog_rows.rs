@@ -8,6 +8,7 @@ use super::catalog::Catalog;
 use super::paths::is_internal;
 use super::stacks::{Program, Source, Stack};
 use crate::names::{self, Input};
+use crate::read::ranges::group_by_size;
 use crate::tables::cells::{Cells, Time};
 use crate::tables::rows::{self, InGraph, OpBuilder, StackEntryBuilder, StackedFrame};
 use crate::tables::shared::Shared;
@@ -16,7 +17,7 @@ use crate::text::stated;
 
 const OPS_PER_PIECE: usize = 8192;
 const STACKS_PER_PIECE: usize = 2048;
-const SOURCE_BYTES_PER_PIECE: usize = 1 << 20;
+const SOURCE_BYTES_PER_PIECE: u64 = 1 << 20;
 
 impl Catalog {
     /// The tables that follow from the catalog alone, apart from `source_files`, the slowest first.
@@ -33,11 +34,7 @@ impl Catalog {
     }
 
     pub fn source_pieces(&self) -> Vec<Piece<'_>> {
-        let mut bytes = 0;
-        let groups = self.program.sources.split_inclusive(|source| {
-            bytes = if bytes < SOURCE_BYTES_PER_PIECE { bytes } else { 0 } + source.text.bytes();
-            bytes >= SOURCE_BYTES_PER_PIECE
-        });
+        let groups = group_by_size(&self.program.sources, SOURCE_BYTES_PER_PIECE, |source| source.text.bytes() as u64);
         groups.map(|sources| Piece::new(|| source_files(sources, self.program.no_source))).collect()
     }
 

@@ -15,6 +15,15 @@ pub fn split(bytes: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64>> {
     (bytes.start..bytes.end).step_by(step as usize).map(move |start| start..bytes.end.min(start + step))
 }
 
+/// Cuts a list after each item that brings its group to `limit` bytes.
+pub fn group_by_size<T>(items: &[T], limit: u64, size: impl Fn(&T) -> u64) -> impl Iterator<Item = &[T]> {
+    let mut bytes = 0;
+    items.split_inclusive(move |item| {
+        bytes = if bytes < limit { bytes } else { 0 } + size(item);
+        bytes >= limit
+    })
+}
+
 /// What a range hands to the next one.
 pub trait Cursor {
     fn stop(&self) -> Stop;

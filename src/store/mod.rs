@@ -77,6 +77,11 @@ impl Location {
         Self(Arc::new(local::Local(path.as_ref().to_owned())))
     }
 
+    /// The directory that holds it, which for a bare name is the current one.
+    pub fn directory(&self) -> Self {
+        self.parent().filter(|parent| !parent.to_string().is_empty()).unwrap_or(Self::local("."))
+    }
+
     /// The file as it is now, if there is one.
     pub fn entry(&self) -> Result<Option<Entry>> {
         Ok(self.size()?.map(|size| Entry { location: self.clone(), size }))

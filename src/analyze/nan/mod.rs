@@ -45,8 +45,18 @@ impl Dataset {
 
 /// While a run `is_live`, only harm that later records cannot undo counts.
 pub fn find(tables: &RunTables, traceback: &TracebackOptions, is_live: bool) -> Result<Finding> {
-    let (program, problems) = (Program::load(tables)?, tables.problems()?);
-    let structure = Structure::new(&program);
+    find_in(tables, &Program::load(tables)?, &tables.problems()?, traceback, is_live)
+}
+
+/// For a caller that has already loaded the run's program and problems.
+pub(super) fn find_in(
+    tables: &RunTables,
+    program: &Program,
+    problems: &[Problem],
+    traceback: &TracebackOptions,
+    is_live: bool,
+) -> Result<Finding> {
+    let structure = Structure::new(program);
     let gap = problems.iter().find(|problem| hides_records(problem));
     let gradient_stacks = OnceCell::new();
     // A table that cannot be read fails the traceback later.
@@ -57,12 +67,12 @@ pub fn find(tables: &RunTables, traceback: &TracebackOptions, is_live: bool) -> 
     };
     let mut search = Search::new(&structure, gap.is_some(), &is_gradient_stack);
     let harm = search.run(
-        Executions::open(tables, &program, Detail::Health)?,
-        Traces::open(tables, &program, Detail::Health)?,
+        Executions::open(tables, program, Detail::Health)?,
+        Traces::open(tables, program, Detail::Health)?,
         is_live,
     )?;
 
-    let explainer = Explainer { tables, program: &program, traceback };
+    let explainer = Explainer { tables, program, traceback };
     let mut finding = Finding::new(&tables.run, explainer.harmless(&search.judge, harm.as_ref()));
     match (harm, gap) {
         (Some(harm), _) => blame(&mut finding, &harm, &explainer, gap.is_some())?,

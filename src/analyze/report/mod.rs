@@ -67,8 +67,11 @@ impl Dataset {
 }
 
 fn section(tables: &RunTables, traceback: &TracebackOptions) -> Result<minijinja::Value> {
-    let program = Program::load(tables)?;
-    let (finding, totals) = rayon::join(|| nan::find(tables, traceback, false), || Totals::gather(tables, &program));
+    let (program, problem_rows) = (Program::load(tables)?, tables.problems()?);
+    let (finding, totals) = rayon::join(
+        || nan::find_in(tables, &program, &problem_rows, traceback, false),
+        || Totals::gather(tables, &program),
+    );
     let (finding, totals) = (finding?, totals?);
     let cause = finding.cause.as_ref().or(finding.suspect.as_ref());
     let path: Vec<_> = finding
@@ -87,10 +90,9 @@ fn section(tables: &RunTables, traceback: &TracebackOptions) -> Result<minijinja
         .map(|item| (item.site.to_string(), item.site.user.place(), item.health.to_string(), item.count))
         .collect();
     let mut problems: BTreeMap<String, (usize, Problem)> = BTreeMap::new();
-    tables
-        .problems()?
-        .into_iter()
-        .for_each(|problem| problems.entry(problem.kind.clone()).or_insert((0, problem)).0 += 1);
+    for problem in problem_rows {
+        problems.entry(problem.kind.clone()).or_insert((0, problem)).0 += 1;
+    }
     Ok(context! {
         run => Serde(&tables.run),
         finding => Serde(&finding),

@@ -39,7 +39,7 @@ impl Sums {
             (share(health.nan_count().map(|_| health.nonfinite_count())), share(health.zero_count()));
         Self {
             tensors: 1,
-            checked: health.has_inf_or_nan().is_some().into(),
+            checked: health.is_measured().into(),
             bad_tensors: health.is_bad().into(),
             nonfinite,
             zeros,

@@ -5,34 +5,10 @@
 Each writes OUT_DIR/<name>. The line at fault ends in `# cause`; for a gradient op, that is the forward line.
 """
 
-import inspect
-import os
 import sys
-import traceback
-from dataclasses import dataclass
 from pathlib import Path
 
-PROGRAMS = {}
-
-
-@dataclass
-class Truth:
-    verdict: str
-    op_type: str | None = None
-    call: int | None = None
-    line: int | None = None
-    is_gradient: bool = False
-
-
-def planted(verdict, op_type=None, call=None, *, gradient=False, mode="FULL_HEALTH", buffer=-1, **filters):
-    def register(program):
-        lines, first = inspect.getsourcelines(program)
-        line = next((first + at for at, text in enumerate(lines) if text.rstrip().endswith("# cause")), None)
-        settings = {"tensor_debug_mode": mode, "circular_buffer_size": buffer, **filters}
-        PROGRAMS[program.__name__] = (program, settings, Truth(verdict, op_type, call, line, gradient))
-        return program
-
-    return register
+from harness import PROGRAMS, in_fork, planted
 
 
 def normal(*shape):
@@ -553,14 +529,5 @@ if __name__ == "__main__":
     import numpy as np
     import tensorflow as tf
 
-    # The debugger's state is per process, and importing TensorFlow is slow, so each program gets a fork.
     for name in sys.argv[2:] or PROGRAMS:
-        if os.fork() == 0:
-            try:
-                record(Path(sys.argv[1]), name)
-            except BaseException:
-                traceback.print_exc()
-                os._exit(1)
-            os._exit(0)
-        if os.wait()[1]:
-            sys.exit(f"{name} failed")
+        in_fork(record, Path(sys.argv[1]), name)

@@ -7,13 +7,13 @@ python recorded.py live OUT_DIR SECONDS a job that keeps writing, and goes NaN a
 """
 
 import contextlib
-import os
 import sys
 import threading
 import time
 from pathlib import Path
 
 import numpy as np
+from harness import in_fork
 
 MODES = ["NO_TENSOR", "CURT_HEALTH", "CONCISE_HEALTH", "FULL_HEALTH", "SHAPE", "FULL_TENSOR"]
 DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32 float64 complex64 complex128"
@@ -89,13 +89,6 @@ def live(path, seconds):
         step(np.ones((), "float32"))
         time.sleep(0.002)
     step(np.zeros((), "float32"))
-
-
-def in_fork(program, *arguments):
-    if os.fork() == 0:
-        program(*arguments)
-        sys.exit()
-    assert os.wait()[1] == 0
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ impl Search<'_> {
                 rows.extend(pipeline);
             }
             for row in &rows {
-                self.measured_count += u64::from(row.health.has_inf_or_nan().is_some());
+                self.measured_count += u64::from(row.health.is_measured());
                 if let Some(op) = row.op {
                     self.was_traced[op as usize] = true;
                     self.was_finite[op as usize] |= !row.health.is_bad();

@@ -179,7 +179,7 @@ impl<'a> Search<'a> {
         // A forward function also returns its intermediate values, for the backward one.
         let is_forward = execution.op_type.starts_with("__forward_");
         for (position, &output) in execution.outputs.iter().enumerate() {
-            self.measured_count += u64::from(output.health.has_inf_or_nan().is_some());
+            self.measured_count += u64::from(output.health.is_measured());
             // Where slots are unknown, outputs that hold no values are mostly the last ones.
             let Some(&id) = execution.output_ids.get(position) else { continue };
             let known = match output.health.has_inf_or_nan() {

@@ -60,7 +60,7 @@ pub struct Window<'a> {
 
 impl<'a> Window<'a> {
     pub fn new(structure: &'a Structure, judge: &'a mut Judge, context: Context<'a>, rows: &'a [Measured]) -> Self {
-        let measured = rows.iter().enumerate().filter(|(_, row)| row.health.has_inf_or_nan().is_some());
+        let measured = rows.iter().enumerate().filter(|(_, row)| row.health.is_measured());
         let mut by_tensor: Vec<_> = measured.filter_map(|(at, row)| Some((row.op?, row.slot?, at as u32))).collect();
         by_tensor.sort_unstable();
         let bad_rows = (0..rows.len()).filter(|&at| rows[at].health.is_bad()).collect();
